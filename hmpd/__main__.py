@@ -1,0 +1,3 @@
+from hmpd.cli.main import main
+
+raise SystemExit(main())

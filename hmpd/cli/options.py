@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from hmpd.config import Settings
+from hmpd.config.load import DEFAULT_CONFIG, load_settings
+
+_KEYS = {"interval": "daemon", "classes": "daemon", "dry_run": "daemon", "policy": "learning"}
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {DEFAULT_CONFIG}")
+
+
+def add_policy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--policy", metavar="NAME", help="what decides (default: cmac)")
+
+
+def add_classes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--classes", metavar="SPEC", help="CPUs, fastest first, as in 4-7/0-3")
+
+
+def add_state_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="where models are kept")
+
+
+def add_daemon_options(parser: argparse.ArgumentParser) -> None:
+    """The options of every command that runs the daemon."""
+    add_config(parser)
+    add_policy(parser)
+    parser.add_argument("--interval", type=float, metavar="SECONDS", help="between decisions")
+    add_classes(parser)
+    add_state_dir(parser)
+    parser.add_argument("--runtime-dir", type=Path, metavar="DIR", help="ledger, lock and sockets")
+    parser.add_argument(
+        "--dry-run", action="store_true", default=None, help="decide, but move no thread"
+    )
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    """The configuration files, overridden by whichever of these options the command has."""
+    overrides: dict[str, dict[str, object]] = {}
+    for key, section in _KEYS.items():
+        if (value := getattr(args, key, None)) is not None:
+            overrides.setdefault(section, {})[key] = value
+    return load_settings(args.config, overrides)
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(level=logging.INFO, format="hmpd: %(message)s")

@@ -1,0 +1,26 @@
+"""Errors that a user sees as one message and an exit status, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class HmpdError(Exception):
+    """The command could not do its work."""
+
+    status = 1
+
+
+class InputError(HmpdError):
+    """The user's file, option or stream is wrong. The message names the place and the value."""
+
+    status = 2
+
+
+def unknown(what: str, value: str, valid: Iterable[str]) -> str:
+    """Words for a name that is not one of `valid`, with the nearest spelling."""
+    from difflib import get_close_matches  # slow to import, and wanted only on this path
+
+    names = list(valid)
+    problem = f"unknown {what} {value[:80]!r}"
+    if nearest := get_close_matches(value[:80].lower(), names, n=1, cutoff=0.5):
+        return f"{problem}; did you mean {nearest[0]!r}?"
+    return f"{problem}; choose from {', '.join(names)}" if names else problem

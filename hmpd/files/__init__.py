@@ -1,0 +1,1 @@
+"""What hmpd stores and reads back: models and sample streams."""

@@ -1,0 +1,1 @@
+"""Measurements of real programs: the demo, comparisons and profiles."""

@@ -1,0 +1,162 @@
+"""The values that flow through the loop: a machine, a sample of it, and a decision."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple, TypeAlias
+
+CpuSet: TypeAlias = frozenset[int]
+Masks: TypeAlias = Mapping[int, CpuSet]
+"""CPUs by thread id. A thread that is not listed is the kernel's to place."""
+Counts: TypeAlias = Mapping[str, float]
+"""One interval's `run_ns`, `cycles`, `instructions`, `llc_misses`, `branch_misses` and any
+others, on one class. A counter that is missing is unknown, not zero."""
+
+MAX_CLASSES = 8
+
+
+def class_names(count: int) -> tuple[str, ...]:
+    """The names of so many classes, fastest first."""
+    if count == 1:
+        return ("all",)
+    inner = ["middle"] if count == 3 else [f"middle{n}" for n in range(1, count - 1)]
+    return ("big", *inner, "little")
+
+
+@dataclass(frozen=True)
+class CoreClass:
+    name: str
+    cpus: CpuSet
+    capacity: int  # the kernel's idea of its speed, with 1024 for the fastest
+    max_hz: float | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The CPUs that threads may be pinned to. A class's rank is its index: 0 is the fastest."""
+
+    classes: tuple[CoreClass, ...]
+    siblings: tuple[CpuSet, ...] = ()  # CPUs that share a core
+    caches: tuple[CpuSet, ...] = ()  # CPUs that share the nearest cache that cores share
+    chip: str = ""  # the kinds of core, as in "Cortex-A76/Cortex-A55"
+
+    @cached_property
+    def rank_of(self) -> Mapping[int, int]:
+        return {cpu: rank for rank, core in enumerate(self.classes) for cpu in core.cpus}
+
+    @cached_property
+    def cpus(self) -> CpuSet:
+        return frozenset(self.rank_of)
+
+    @cached_property
+    def named(self) -> Mapping[str, CoreClass]:
+        return {core.name: core for core in self.classes}
+
+    @property
+    def kind(self) -> str:
+        """What a model is tied to. Counts of CPUs are left out, so that hotplug keeps it."""
+        classes = " ".join(f"{core.name}:{core.capacity}" for core in self.classes)
+        return f"{self.chip} {classes}".strip()
+
+    def class_of(self, cpus: CpuSet) -> CoreClass | None:
+        """The class that holds all of these CPUs, if one does."""
+        return next((core for core in self.classes if cpus <= core.cpus), None)
+
+
+class Reason(StrEnum):
+    """Why a thread is not the policy's to place."""
+
+    NARROWED = "narrowed"  # it arrived with a mask that someone else set
+    TAKEN_OVER = "taken-over"  # someone else changed the mask of a thread that hmpd managed
+    CPUSET = "cpuset"  # its cpuset leaves no choice of class
+    REAL_TIME = "real-time"
+    KERNEL_THREAD = "kernel-thread"
+    VCPU = "vcpu"
+    ISOLATED = "isolated"
+    OTHER_MANAGER = "other-manager"  # it belongs to another hmpd, such as `hmpd exec`
+    REFUSED = "refused"  # the kernel refused to move it
+    NO_LEDGER = "no-ledger"  # the pin could not be written down first
+    IGNORED = "ignored"  # by a rule
+    RULE = "rule"  # placed by a rule
+    MANUAL = "manual"  # placed by `hmpd pin`
+
+
+class ThreadSample(NamedTuple):
+    """One thread over one interval. Numbers are amounts in that interval."""
+
+    tid: int
+    pid: int
+    program: str
+    name: str
+    cpu: int  # where it last ran
+    run_ns: int
+    wait_ns: int  # runnable, but queued
+    counters: Mapping[str, Counts] = MappingProxyType({})  # by the name of the class it ran on
+    progress: float | None = None  # useful work, by its own reports
+    allowed: CpuSet | None = None  # only if someone else narrowed its mask
+    start_ns: int = 0  # tells a reused tid from its earlier owner
+    ppid: int = 0
+    uid: int = 0
+    cgroup: str = ""
+    nice: int = 0
+    sched_policy: int = 0  # as in os.SCHED_OTHER
+    cpuset: CpuSet | None = None  # only if its cgroup has fewer CPUs than the machine
+    cpu_weight: float = 100  # its cgroup's cpu.weight
+    over_quota: bool = False  # its cgroup's quota held it back
+    launcher: bool = False  # its process has lately started other processes
+    exempt: Reason | None = None  # what only the backend can know against touching it
+    pin: str | None = None  # the class that `hmpd pin` ordered
+
+    def blocked_ns(self, elapsed_s: float) -> int:
+        return max(0, round(elapsed_s * 1e9) - self.run_ns - self.wait_ns)
+
+
+class Sample(NamedTuple):
+    """One interval. It holds all that a decision may use, so a recording can repeat it."""
+
+    time_s: float
+    elapsed_s: float
+    threads: Sequence[ThreadSample]
+    busy_ns: Mapping[int, int] | None = None  # by CPU; without it the threads are all the load
+    ended: frozenset[int] = frozenset()  # threads known to have exited, not only lost from view
+    clock_limits: Mapping[str, float] | None = None  # by class, the share of its top clock allowed
+    gap: bool = False  # the machine was suspended: the numbers teach nothing
+    paused: bool = False
+
+
+class Notice(NamedTuple):
+    """Something to tell the user once. The text is already printable."""
+
+    text: str
+    tid: int | None = None
+    warning: bool = False
+
+
+class Mode(StrEnum):
+    """Who places threads in the next interval."""
+
+    ACTIVE = "active"
+    PAUSED = "paused"
+    AUDIT = "audit"  # the kernel's turn, so that the gain can be measured
+    STOOD_DOWN = "stood-down"  # the audit found the policy worse than the kernel
+    FAULT = "fault"  # the policy failed
+
+
+class Decision(NamedTuple):
+    """The record of one interval, which feeds status, logs, metrics and reports."""
+
+    sample: Sample
+    masks: Masks
+    reasons: Mapping[int, Reason]  # for each thread that was not the policy's to place
+    mode: Mode
+    notices: Sequence[Notice]
+
+
+class Insight(NamedTuple):
+    """What a policy believes about a thread."""
+
+    why: str  # a sentence on its placement
+    speedups: Mapping[str, float] | None = None  # by class, against the slowest
+    confidence: float | None = None  # from 0, a guess, to 1

@@ -1,0 +1,5 @@
+from hmpd.ports import Policy
+
+
+class Cmac(Policy):
+    pass

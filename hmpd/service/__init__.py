@@ -1,0 +1,1 @@
+"""The daemon: the loop on a real machine, and the ways to talk to it."""
