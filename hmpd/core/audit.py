@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hmpd.config import Settings
 from hmpd.model import Machine, Masks, Mode, Notice
 from hmpd.ports import Snapshot
+from hmpd.stats import Estimate
 
 
 class Turn(NamedTuple):
@@ -14,9 +15,22 @@ class Turn(NamedTuple):
     notices: Sequence[Notice] = ()
 
 
+class Finding(NamedTuple):
+    gain: Estimate | None  # 0.04 is 4% more work than under the kernel alone
+    counted: str
+    trials: int
+
+    @property
+    def sentence(self) -> str:
+        return "not enough evidence yet"
+
+
 class Audit:
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine, self.settings = machine, settings
 
     def turn(self, snapshot: Snapshot) -> Turn:
         return Turn(Mode.ACTIVE, {})
+
+    def finding(self) -> Finding:
+        return Finding(None, "nothing", 0)
