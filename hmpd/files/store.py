@@ -1,0 +1,210 @@
+"""The state directory: one model for each policy, and those that were set aside.
+
+cmac.npz             the model in use
+cmac.foreign-1.npz   for another kind of machine; taken up again when that kind returns
+cmac.damaged-2.npz   likewise `replaced` and `reset`: kept, and never read again
+cmac.edition         changed by import and reset, so that a running daemon notices
+"""
+
+import fcntl
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.files.model_file import ForeignModel, ModelFile, NewerModel, UnusableModel, encode
+from hmpd.ports import Policy
+from hmpd.text import printable
+
+LOCK_PATIENCE_S = 5.0
+
+log = logging.getLogger(__name__)
+
+_ASIDE = re.compile(r"(?P<policy>.+)\.(?P<why>[a-z]+)-(?P<number>[0-9]+)\.npz")
+
+
+class ModelStore:
+    def __init__(self, state_dir: Path) -> None:
+        if os.path.isfile(state_dir):  # noqa: PTH113 (pathlib's raises without permission)
+            raise InputError(f"{state_dir}: the state directory is a file")
+        self.folder = state_dir
+        self._editions: dict[str, bytes] = {}  # by policy, as of its last load
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.npz"
+
+    def load(self, policy: Policy) -> bool:
+        """Give the policy its saved model, if there is one. Trouble is logged, never raised."""
+        name = _name(policy)
+        self._editions[name] = self._edition(name)
+        try:
+            if policy.model() and self.folder.exists():
+                with self._locked():
+                    return self._settle(name, lambda saved: saved.restore(policy))
+        except NewerModel as problem:
+            _warn(f"{self.path(name)} {problem}; leaving it as it is, and starting afresh")
+        except OSError as error:
+            _warn(f"cannot load {self.path(name)}: {error.strerror}; starting afresh")
+        return False
+
+    def peek(self, policy: Policy) -> bool:
+        """Like `load`, but silent, and changes no file."""
+        name = _name(policy)
+        self._editions[name] = self._edition(name)
+        with suppress(OSError):
+            for path in (self.path(name), *self.set_aside(name, "foreign")):
+                with suppress(UnusableModel, FileNotFoundError):
+                    ModelFile.read(path).restore(policy)
+                    return True
+        return False
+
+    def save(self, policy: Policy) -> None:
+        """Raises HmpdError if it cannot, and then the last saved model still stands."""
+        name = _name(policy)
+        if not policy.model():
+            return
+        with self._changing(name):
+            if self.superseded(policy):
+                _warn(f"{self.path(name)} was imported or reset meanwhile; not saving over it")
+                return
+            data = encode(policy)
+            try:
+                self._settle(name, lambda saved: saved.arrays_for(policy))
+            except NewerModel as problem:
+                _warn(f"{self.path(name)} {problem}; not saving over it")
+            else:
+                self._write(self.path(name), data)
+
+    def superseded(self, policy: Policy) -> bool:
+        """Whether this policy's model was imported or reset since it was loaded."""
+        edition = self._edition(name := _name(policy))
+        return self._editions.get(name, edition) != edition
+
+    def replace(self, policy: Policy) -> Path | None:
+        """Save a model that does not descend from the one in use. Returns where that one went."""
+        name = _name(policy)
+        with self._changing(name):
+            data, kept = encode(policy), None
+            if os.path.lexists(path := self.path(name)):
+                kept = self._next_aside(name, "replaced")
+            self._write(path, data, kept)
+            self._new_edition(name)
+            return kept
+
+    def reset(self, name: str) -> list[Path]:
+        """Set aside all that a policy could start from. Returns where it went."""
+        if not self.folder.exists():
+            return []
+        with self._changing(name):
+            paths = (*reversed(self.set_aside(name, "foreign")), self.path(name))
+            kept = [p.rename(self._next_aside(name, "reset")) for p in paths if os.path.lexists(p)]
+            self._new_edition(name)
+            return kept
+
+    def set_aside(self, name: str, why: str | None = None) -> list[Path]:
+        """The files that were set aside for this reason, or for any, newest first."""
+        matches = [m for m in self._asides(name) if why in (None, m["why"])]
+        return [self.folder / m[0] for m in sorted(matches, key=lambda m: -int(m["number"]))]
+
+    def _settle(self, name: str, accept: Callable[[ModelFile], object]) -> bool:
+        """Leave under the model's name a file that `accept` takes, or none. Says which."""
+        path = self.path(name)
+        try:
+            accept(ModelFile.read(path))
+            return True
+        except FileNotFoundError:
+            pass
+        except NewerModel:
+            raise
+        except UnusableModel as problem:
+            why = "foreign" if isinstance(problem, ForeignModel) else "damaged"
+            kept = path.rename(self._next_aside(name, why))
+            _warn(f"{path} {problem}; set aside as {kept.name}")
+        for earlier in self.set_aside(name, "foreign"):
+            with suppress(UnusableModel):
+                accept(ModelFile.read(earlier))
+                earlier.rename(path)
+                log.info("%s fits this machine, and is in use again", printable(str(earlier)))
+                return True
+        return False
+
+    def _asides(self, name: str) -> list[re.Match[str]]:
+        matches = (_ASIDE.fullmatch(path.name) for path in self.folder.glob("*.npz"))
+        return [match for match in matches if match and match["policy"] == name]
+
+    def _next_aside(self, name: str, why: str) -> Path:
+        last = max((int(match["number"]) for match in self._asides(name)), default=0)
+        return self.folder / f"{name}.{why}-{last + 1}.npz"
+
+    def _edition(self, name: str) -> bytes:
+        try:
+            status = (self.folder / f"{name}.edition").stat()
+        except OSError:
+            return b""
+        return f"{status.st_ino} {status.st_mtime_ns}".encode()
+
+    def _new_edition(self, name: str) -> None:
+        self._write(self.folder / f"{name}.edition", f"{time.ctime()}\n".encode())
+        self._editions[name] = self._edition(name)
+
+    def _write(self, path: Path, data: bytes, keep_old_as: Path | None = None) -> None:
+        """Whole or not at all. The lock lets all share one draft, so crashes leave no litter."""
+        draft = self.folder / ".draft"
+        draft.unlink(missing_ok=True)
+        try:
+            with open(draft, "xb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+                if os.geteuid() == 0:  # the service's user must be able to read what root leaves
+                    owner = self.folder.stat()
+                    with suppress(OSError):
+                        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if keep_old_as:
+                path.rename(keep_old_as)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[None]:
+        try:
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # models name users' programs
+            with self._locked() as folder:
+                yield
+                os.fsync(folder)
+        except OSError as error:
+            raise HmpdError(f"cannot write {self.path(name)}: {error.strerror}") from None
+
+    @contextmanager
+    def _locked(self) -> Iterator[int]:
+        folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            deadline = time.monotonic() + LOCK_PATIENCE_S
+            while not _try_lock(folder):
+                if time.monotonic() > deadline:
+                    raise OSError(0, "another process keeps the folder locked")
+                time.sleep(0.01)
+            yield folder
+        finally:
+            os.close(folder)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _name(policy: Policy) -> str:
+    return policy.settings.learning.policy
+
+
+def _warn(message: str) -> None:
+    log.warning("%s", printable(message))

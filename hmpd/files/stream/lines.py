@@ -1,0 +1,182 @@
+"""The two kinds of line in a stream of format 1, to and from JSON."""
+
+import base64
+import sys
+from collections.abc import Collection
+from functools import partial
+from typing import Any, NamedTuple
+
+from hmpd import __version__, schema
+from hmpd.config import MAX_RULES, Settings
+from hmpd.cpulist import MAX_CPUS
+from hmpd.errors import unknown
+from hmpd.files import fields
+from hmpd.files.fields import Check, FieldError
+from hmpd.files.machines import machine_from_json, machine_to_json
+from hmpd.files.model_file import ModelFile, UnusableModel
+from hmpd.model import Counts, Machine, Masks, Reason, Sample, ThreadSample
+
+FORMAT = 1
+MAX_THREADS = 65536
+MIN_INTERVAL_S = 1e-6
+
+_SCHED_POLICIES = {"other": 0, "normal": 0, "fifo": 1, "rr": 2, "batch": 3, "idle": 5}
+_SCHED_POLICIES |= {"deadline": 6, "ext": 7}
+_COUNTERS = {"run_ns", "cycles", "instructions", "llc_misses", "branch_misses"}
+_THREAD_REQUIRED = [key for key in ThreadSample._fields if key not in ThreadSample._field_defaults]
+
+_id = fields.whole(0, 2**31 - 1)
+_amount = fields.number(0, 2**64)
+_nanoseconds = fields.number(0, 2**64, round)
+_duration = fields.number(MIN_INTERVAL_S, 1e12, float)
+
+
+class Header(NamedTuple):
+    machine: Machine
+    interval_s: float
+    place: str = ""  # the file and line, for messages
+    settings: Settings | None = None
+    model: ModelFile | None = None
+    recorded: bool = False  # hmpd wrote it, so without a model the policy started knowing nothing
+
+
+def header_to_json(machine: Machine, settings: Settings, model: bytes | None) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "interval_s": settings.daemon.interval,
+        **machine_to_json(machine),
+        "recorded_by": f"hmpd {__version__}",
+        "settings": schema.plain(settings),
+    } | ({"model": base64.b64encode(model).decode()} if model else {})
+
+
+def header_from_json(line: dict[str, Any], place: str) -> Header:
+    if type(line["format"]) not in (int, float) or line["format"] != FORMAT:
+        words = f"{FORMAT}, the only format that hmpd {__version__} reads"
+        raise fields.expected(words, line["format"]).within("format")
+    checks: dict[str, Check] = {
+        "interval_s": _duration,
+        "recorded_by": fields.text,
+        "settings": partial(_settings, place),
+        "model": _model,
+    }
+    machine, found = machine_from_json(line), fields.record(checks, ["interval_s"], line)
+    recorded = found.pop("recorded_by", "").startswith("hmpd ")
+    return Header(machine, place=place, recorded=recorded, **found)
+
+
+def sample_to_json(sample: Sample) -> dict[str, Any]:
+    threads = [
+        _without_defaults(thread) | {"counters": thread.counters} for thread in sample.threads
+    ]
+    return _without_defaults(sample) | {"threads": threads}
+
+
+def affinity_to_json(masks: Masks) -> dict[str, Any]:
+    return {"affinity": {str(tid): sorted(masks[tid]) for tid in sorted(masks)}}
+
+
+def sample_checks(class_names: Collection[str]) -> dict[str, Check]:
+    """A check for each field of a Sample."""
+    class_name = fields.one_of("class", class_names)
+    reason = fields.one_of("reason", [reason.value for reason in Reason])
+    thread: dict[str, Check] = {
+        "tid": _id,
+        "pid": _id,
+        "program": fields.text,
+        "name": fields.text,
+        "cpu": fields.whole(-1, MAX_CPUS - 1),
+        "run_ns": _nanoseconds,
+        "wait_ns": _nanoseconds,
+        "counters": fields.mapping_of(class_name, _counts),
+        "progress": fields.number(0, sys.float_info.max),
+        "allowed": fields.cpus,
+        "start_ns": _nanoseconds,
+        "ppid": _id,
+        "uid": fields.whole(0, 2**32 - 1),
+        "cgroup": fields.text,
+        "nice": fields.whole(-20, 19),
+        "sched_policy": _sched_policy,
+        "cpuset": fields.cpus,
+        "cpu_weight": fields.number(0, 1e9),
+        "over_quota": fields.flag,
+        "launcher": fields.flag,
+        "exempt": lambda value: Reason(reason(value)),
+        "pin": class_name,
+    }
+    return {
+        "time_s": fields.number(0, 1e12, float),
+        "elapsed_s": _duration,
+        "threads": fields.list_of(
+            lambda value: ThreadSample(**fields.record(thread, _THREAD_REQUIRED, value)),
+            MAX_THREADS,
+            _distinct,
+        ),
+        "busy_ns": _busy_ns,
+        "ended": fields.list_of(_id, MAX_THREADS, frozenset),
+        "clock_limits": fields.mapping_of(class_name, fields.number(0, 100)),
+        "gap": fields.flag,
+        "paused": fields.flag,
+    }
+
+
+def _without_defaults(value: Sample | ThreadSample) -> dict[str, Any]:
+    defaults = value._field_defaults
+    items = value._asdict().items()
+    return {key: item for key, item in items if key not in defaults or item != defaults[key]}
+
+
+def _settings(place: str, value: Any) -> Settings:
+    settings = schema.read(Settings, value, f"{place}: settings")
+    if len(settings.rule) > MAX_RULES:
+        raise FieldError(f"more than the limit of {MAX_RULES} rules")
+    return settings
+
+
+def _model(value: Any) -> ModelFile:
+    try:
+        return ModelFile(base64.b64decode(value, validate=True))
+    except (TypeError, ValueError):
+        raise fields.expected("a model in base64", value) from None
+    except UnusableModel as problem:
+        raise FieldError(f"it {problem}") from None
+
+
+def _counts(value: Any) -> Counts:
+    """Counters with other names are kept for policies that know them, if they are counts."""
+    counts = {}
+    for name, count in fields.an_object(value).items():
+        try:
+            counts[name] = _amount(count)
+        except FieldError as error:
+            if name in _COUNTERS and count is not None:
+                raise error.within(name) from None
+    return counts
+
+
+def _sched_policy(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _id(value)
+    if (name := value.strip().lower().removeprefix("sched_")) not in _SCHED_POLICIES:
+        raise FieldError(unknown("scheduling policy", value, _SCHED_POLICIES))
+    return _SCHED_POLICIES[name]
+
+
+def _busy_ns(value: Any) -> Any:
+    """An object with CPUs for keys, or a list with CPUs for positions."""
+    if isinstance(value, list):
+        return dict(enumerate(fields.list_of(_nanoseconds, MAX_CPUS)(value)))
+    return fields.mapping_of(_cpu_key, _nanoseconds)(value)
+
+
+def _cpu_key(key: str) -> Any:
+    return fields.cpu(int(key) if key.isdecimal() and len(key) < 10 else key)
+
+
+def _distinct(threads: list[ThreadSample]) -> list[ThreadSample]:
+    seen = set()
+    for position, thread in enumerate(threads):
+        if thread.tid in seen:
+            raise FieldError(f"{thread.tid} is listed twice").within("tid").within(position)
+        seen.add(thread.tid)
+    return threads

@@ -1,0 +1,80 @@
+"""Writes all that the loop's decisions used, so that `hmpd replay` can repeat them."""
+
+import json
+import logging
+import os
+import stat
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.files.model_file import encode
+from hmpd.files.stream.lines import affinity_to_json, header_to_json, sample_to_json
+from hmpd.model import Decision
+from hmpd.ports import Policy
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """Once open, it raises nothing: if a line cannot be written, it warns and stops."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._begun = False
+        try:
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise InputError(f"{path}: cannot record there: {error.strerror}") from None
+        self._file = os.fdopen(descriptor, "wb")
+
+    def begin(self, policy: Policy) -> None:
+        """Call whenever the loop gets a new policy: after it has its model, before it decides."""
+        self._write(lambda: header_to_json(policy.machine, policy.settings, _start_of(policy)))
+
+    def write(self, decision: Decision) -> None:
+        self._write(lambda: sample_to_json(decision.sample) | affinity_to_json(decision.masks))
+
+    def close(self) -> None:
+        with suppress(OSError):  # only what `_write` has already warned of can be unwritten
+            self._file.close()
+
+    def _write(self, line: Callable[[], dict[str, Any]]) -> None:
+        if self._file.closed:
+            return
+        try:
+            if not self._begun:
+                self._take_over()
+            text = json.dumps(line(), default=_plain, allow_nan=False, separators=(",", ":"))
+            self._file.write(text.encode() + b"\n")
+            self._file.flush()
+        except (OSError, TypeError, ValueError, HmpdError) as error:
+            log.warning("%s", printable(f"{self.path}: the recording stops here: {error}"))
+            self.close()
+
+    def _take_over(self) -> None:
+        """An earlier file lasts until there is a line to write, in case the daemon never starts."""
+        self._begun = True
+        if stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
+            self._file.truncate(0)
+            with suppress(PermissionError):
+                os.fchmod(self._file.fileno(), 0o600)  # it will name other users' programs
+
+
+def _start_of(policy: Policy) -> bytes | None:
+    """The policy's model, unless it knows no more than a new one would."""
+    if not (model := policy.model()):
+        return None
+    fresh = type(policy)(policy.machine, policy.settings).model()
+    return None if all(np.array_equal(model[key], fresh[key]) for key in model) else encode(policy)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return dict(value) if isinstance(value, Mapping) else sorted(value)
