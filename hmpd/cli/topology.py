@@ -1,0 +1,89 @@
+"""`hmpd topology`: the classes of core, and how they were told apart."""
+
+import argparse
+import json
+import textwrap
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from hmpd.cli.options import add_classes
+from hmpd.cpulist import format_cpus
+from hmpd.linux.topology import Topology, read_topology
+from hmpd.text import printable, table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--root", type=Path, default=Path("/"), metavar="DIR", help="read DIR/sys and DIR/proc"
+    )
+    add_classes(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    topology = read_topology(args.root, args.classes)
+    print(json.dumps(_as_json(topology)) if args.json else "\n".join(_as_text(topology)))
+    return 0
+
+
+def _as_json(topology: Topology) -> dict[str, object]:
+    class_of = {cpu: core.name for core in topology.classes for cpu in core.cpus}
+    return {
+        "classes": [
+            {"name": c.name, "cpus": sorted(c.cpus), "capacity": c.capacity, "max_hz": c.max_hz}
+            for c in topology.classes
+        ],
+        "chip": topology.machine.chip,
+        "evidence": topology.evidence,
+        "isolated": sorted(topology.isolated),
+        "cpus": [
+            {
+                "cpu": cpu.number,
+                "class": class_of.get(cpu.number),
+                "design": cpu.design or None,
+                "siblings": sorted(cpu.siblings),
+                "caches": [{"level": c.level, "cpus": sorted(c.cpus)} for c in cpu.caches],
+            }
+            for cpu in topology.cpus
+        ],
+    }
+
+
+def _as_text(topology: Topology) -> Iterator[str]:
+    rows = []
+    for core in topology.classes:
+        designs = dict.fromkeys(cpu.design for cpu in topology.cpus if cpu.number in core.cpus)
+        clock = f"{core.max_hz / 1e9:.2f} GHz" if core.max_hz else "-"
+        rows.append(
+            (core.name, format_cpus(core.cpus), core.capacity, clock, ", ".join(designs) or "-")
+        )
+    yield table(("CLASS", "CPUS", "CAPACITY", "TOP CLOCK", "DESIGN"), rows, right=(2, 3))
+    yield ""
+    for label, text in _details(topology):
+        if text:
+            yield textwrap.fill(
+                printable(text),
+                80,
+                initial_indent=f"{label:<11}",
+                subsequent_indent=" " * 11,
+                break_on_hyphens=False,
+            )
+
+
+def _details(topology: Topology) -> Iterator[tuple[str, str]]:
+    yield "Chip", topology.machine.chip
+    yield "Evidence", "; ".join(topology.evidence)
+    cores = dict.fromkeys(cpu.siblings for cpu in topology.cpus if len(cpu.siblings) > 1)
+    yield "Siblings", "  ".join(map(format_cpus, cores)) or "none"
+    caches = {cache for cpu in topology.cpus for cache in cpu.caches}
+    ordered = sorted(caches, key=lambda cache: (cache.level or 0, sorted(cache.cpus)))
+    for level, group in groupby(ordered, key=lambda cache: cache.level):
+        yield (
+            f"Shared L{level}" if level else "Caches",
+            "  ".join(format_cpus(c.cpus) for c in group),
+        )
+    if topology.isolated:
+        yield "Isolated", f"{format_cpus(topology.isolated)} (never pinned to)"
+    if left_out := topology.online - topology.machine.cpus - topology.isolated:
+        yield "Left out", f"{format_cpus(left_out)} (never pinned to)"

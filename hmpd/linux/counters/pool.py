@@ -1,0 +1,174 @@
+"""Keeps counters open on the busiest threads, within a budget of descriptors."""
+
+import errno
+import logging
+import resource
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from hmpd.config import CounterSettings
+from hmpd.linux.counters.probe import describe, probe
+from hmpd.linux.counters.source import Request, Source
+from hmpd.linux.pmu import Pmu, find_pmus
+from hmpd.linux.sysfs import Sysfs
+from hmpd.model import Counts, Machine
+
+MAX_DESCRIPTORS = 16384
+MAX_OPENS = 512  # descriptors in one interval, so that a burst of threads cannot stall it
+MIN_RUN_NS = 1_000_000  # a shorter visit to a class is mostly cold caches
+RETRY_AFTER = 60  # intervals, once descriptors have run out
+
+
+class Watched(NamedTuple):
+    tid: int
+    start_ns: int
+    cpu: int = -1
+
+
+class CounterPool:
+    """`problem` says why counters are absent, for all threads or for some."""
+
+    def __init__(
+        self, machine: Machine, settings: CounterSettings, pmus: Sequence[Pmu] | None = None
+    ) -> None:
+        found = probe(settings.source, find_pmus(Sysfs()) if pmus is None else pmus)
+        self._source = found.source
+        self._plan = [part for request in found.requests for part in _by_class(request, machine)]
+        self._cost = sum(len(request.pmu.events) for _, request in self._plan)
+        self._max_threads = settings.max_threads
+        self._open: dict[tuple[int, int], _ThreadCounters] = {}
+        self._refused: set[tuple[int, int]] = set()
+        self._short_for = 0  # intervals left in which nothing more is opened
+        self._first_limit: int | None = None
+        self.available = bool(self._plan)
+        self.problem = found.problem and f"no hardware counters: {found.problem}"
+
+    def read(self, threads: Sequence[Watched]) -> dict[int, dict[str, Counts]]:
+        """Counts since the last call, by tid and class. `threads` come busiest first."""
+        counts = {}
+        if self.available:
+            keys = [(thread.tid, thread.start_ns) for thread in threads]
+            self._refused.intersection_update(keys)
+            wanted = [key for key in keys if key not in self._refused]
+            room = self._room(len(wanted))
+            # Threads of about equal load swap places all the time; that is no reason to reopen.
+            for key in self._open.keys() - wanted[: 2 * room]:
+                self._open.pop(key).close()
+            counts = dict(self._collect())
+            self._admit([key for key in wanted if key not in self._open][: room - len(self._open)])
+        if self.problem:
+            _say_once(self.problem)
+        return counts
+
+    def reset(self) -> None:
+        """Drop what has been counted. The next `read` opens everything anew."""
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def close(self) -> None:
+        self.reset()
+        if self._first_limit is not None:
+            _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(self._first_limit, hard), hard))
+            self._first_limit = None
+
+    def _room(self, threads: int) -> int:
+        """How many threads fit in half of the descriptors; the rest of hmpd needs some too.
+
+        The soft limit is raised only when it binds, since programs started later inherit it.
+        """
+        most = min(self._max_threads, MAX_DESCRIPTORS // self._cost)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft < (needed := min(2 * self._cost * min(threads, most), hard)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+            self._first_limit = self._first_limit or soft
+            soft = needed
+        fit = soft // 2 // self._cost
+        if fit < min(threads, most):
+            self.problem = (
+                f"counters are kept on only {fit} threads, since {soft} descriptors are allowed; "
+                "raise `ulimit -n` or LimitNOFILE="
+            )
+        return max(min(fit, most), len(self._open))
+
+    def _collect(self) -> Iterator[tuple[int, dict[str, Counts]]]:
+        for key, counters in list(self._open.items()):
+            try:
+                if counts := counters.take():
+                    yield key[0], counts
+            except OSError:  # as after a suspend: lose this interval, and reopen
+                self._open.pop(key).close()
+
+    def _admit(self, keys: Sequence[tuple[int, int]]) -> None:
+        if self._short_for:
+            self._short_for -= 1
+            return
+        for key in keys[: max(1, MAX_OPENS // self._cost)]:
+            try:
+                self._open[key] = _ThreadCounters(self._source, key[0], self._plan)
+            except OSError as error:
+                if error.errno in (errno.ESRCH, errno.ENODEV):  # the thread or a CPU has just gone
+                    continue
+                self.problem = f"some threads have no counters: {describe(error)}"
+                if error.errno in (errno.EMFILE, errno.ENFILE):
+                    self._back_off()
+                    return
+                self._refused.add(key)
+
+    def _back_off(self) -> None:
+        """Give half of the descriptors back: the ledger needs them more."""
+        for key in list(self._open)[len(self._open) // 2 :]:
+            self._open.pop(key).close()
+        self._short_for = RETRY_AFTER
+
+
+def _by_class(request: Request, machine: Machine) -> Iterator[tuple[str, Request]]:
+    """One group if the PMU lies within a class. If not, only a group for each CPU can tell
+    which class did the work in an interval when the thread moved."""
+    if core := machine.class_of(request.pmu.cpus):
+        yield core.name, request
+        return
+    for core in machine.classes:
+        for cpu in sorted(core.cpus & request.pmu.cpus):
+            yield core.name, request._replace(cpu=cpu)
+
+
+class _ThreadCounters:
+    def __init__(self, source: Source, tid: int, plan: Sequence[tuple[str, Request]]) -> None:
+        self._plan = plan
+        self._groups = []
+        try:
+            for _, request in plan:
+                self._groups.append(source(tid, request))
+            self._totals = [group.read() for group in self._groups]
+        except OSError:
+            self.close()
+            raise
+
+    def take(self) -> dict[str, Counts]:
+        before, self._totals = self._totals, [group.read() for group in self._groups]
+        parts: dict[str, list[dict[str, int]]] = {}
+        for (name, request), old, new in zip(self._plan, before, self._totals, strict=True):
+            if new[0] > old[0]:
+                steps = zip(("run_ns", *request.pmu.events), old, new, strict=True)
+                parts.setdefault(name, []).append({event: b - a for event, a, b in steps})
+        summed = {name: _sum(counts) for name, counts in parts.items()}
+        return {name: counts for name, counts in summed.items() if counts["run_ns"] >= MIN_RUN_NS}
+
+    def close(self) -> None:
+        for group in self._groups:
+            group.close()
+
+
+def _sum(parts: Sequence[dict[str, int]]) -> Counts:
+    """An event is unknown if some part lacks it, or if it must have happened and reads zero."""
+    events = (event for event in parts[0] if all(event in part for part in parts))
+    totals = {event: sum(part[event] for part in parts) for event in events}
+    return {e: n for e, n in totals.items() if n or e not in ("cycles", "instructions")}
+
+
+@cache
+def _say_once(problem: str) -> None:
+    """Once for the process, though hotplug and reloads make new pools."""
+    logging.getLogger(__name__).warning("%s", problem)

@@ -1,0 +1,75 @@
+"""Finds the cores' performance monitoring units, and the codes of the events that hmpd counts."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import NamedTuple
+
+from hmpd.linux.sysfs import Sysfs
+from hmpd.model import CpuSet
+
+_DEVICES = "sys/bus/event_source/devices"
+
+# What drivers call each event, best first. Arm's far caches go from the farthest inwards.
+_NAMES = {
+    "cycles": ("cpu_cycles", "cpu-cycles", "cycles"),
+    "instructions": ("inst_retired", "instructions"),
+    "llc_misses": ("ll_cache_miss_rd", "l3d_cache_refill", "l2d_cache_refill", "cache-misses"),
+    "branch_misses": ("br_mis_pred", "br_mis_pred_retired", "branch-misses"),
+}
+_TYPE_HARDWARE = 0
+_GENERIC = {"cycles": 0, "instructions": 1, "llc_misses": 3, "branch_misses": 5}
+
+
+class Pmu(NamedTuple):
+    name: str
+    type: int  # perf_event_attr.type
+    cpus: CpuSet  # those that threads can be scheduled on now
+    events: Mapping[str, int]  # perf_event_attr.config, by hmpd's name for the event
+
+
+def pmu_cpus(sysfs: Sysfs) -> dict[str, CpuSet]:
+    """The CPUs of each core PMU that names its own. Other PMUs have no `cpus` file."""
+    files = sysfs.glob(f"{_DEVICES}/*/cpus") or sysfs.glob("sys/devices/*/cpus")
+    return {PurePath(file).parent.name: sysfs.cpus(file) for file in files}
+
+
+def find_pmus(sysfs: Sysfs) -> list[Pmu]:
+    usable = sysfs.online() - sysfs.isolated()
+    covered = pmu_cpus(sysfs) or {"cpu": usable}
+    listed = {
+        name: {PurePath(file).name for file in sysfs.glob(f"{_DEVICES}/{name}/events/*")}
+        for name in covered
+    }
+    everywhere = set.intersection(*listed.values())
+    pmus = []
+    for name, cpus in covered.items():
+        kind = sysfs.number(f"{_DEVICES}/{name}/type")
+        if kind is None or not cpus & usable:
+            continue
+        if not listed[name] and len(covered) == 1:  # RISC-V lists none, but maps the generic ones
+            pmus.append(Pmu(name, _TYPE_HARDWARE, cpus & usable, _GENERIC))
+            continue
+        # On Arm an event that the core lacks opens and reads zero, so only listed ones will do.
+        # One that every PMU has comes first, so that classes can be compared.
+        events = {}
+        for event, names in _NAMES.items():
+            if known := [n for n in names if n in everywhere] + [
+                n for n in names if n in listed[name]
+            ]:
+                events[event] = _encode(sysfs, f"{_DEVICES}/{name}", known[0])
+        pmus.append(Pmu(name, kind, cpus & usable, events))
+    return pmus
+
+
+def _encode(sysfs: Sysfs, device: str, event: str) -> int:
+    """Lay terms such as `event=0x2e,umask=0x41` into the bits that `format/` gives each."""
+    config = 0
+    for term in sysfs.text(f"{device}/events/{event}").split(","):
+        field, _, digits = term.partition("=")
+        value = int(digits or "1", 0)
+        for span in sysfs.text(f"{device}/format/{field}").removeprefix("config:").split(","):
+            low, _, high = span.partition("-")
+            width = int(high or low) - int(low) + 1
+            config |= (value & ((1 << width) - 1)) << int(low)
+            value >>= width
+    return config

@@ -1,0 +1,66 @@
+"""Reads the kernel's one-value files, from this machine or from a copy of another's."""
+
+from pathlib import Path
+
+from hmpd.cpulist import parse_cpus
+from hmpd.errors import InputError
+from hmpd.model import CpuSet
+
+CPUS = "sys/devices/system/cpu"
+
+
+class Sysfs:
+    """The files under `root`. Each is optional: drivers leave them out, or refuse to be read."""
+
+    def __init__(self, root: Path = Path("/")) -> None:
+        self.root = root
+        self.files_read: set[str] = set()
+
+    def glob(self, pattern: str) -> list[str]:
+        return sorted(str(path.relative_to(self.root)) for path in self.root.glob(pattern))
+
+    def text(self, name: str) -> str:
+        try:
+            text = (self.root / name).read_text("utf-8-sig", "replace")
+        except OSError:
+            return ""
+        self.files_read.add(name)
+        return text.strip("\0 \t\n")
+
+    def number(self, name: str, base: int = 10) -> int | None:
+        try:
+            return int(self.text(name), base)
+        except ValueError:  # absent, or cpufreq's "<unknown>"
+            return None
+
+    def cpus(self, name: str) -> CpuSet:
+        """A list such as `0-3,8`, or `0 1 2` as cpufreq writes it."""
+        try:
+            return parse_cpus(",".join(self.text(name).replace(",", " ").split()))
+        except ValueError as error:
+            raise InputError(f"{self.root / name}: {error}") from None
+
+    def cpu_map(self, name: str) -> CpuSet:
+        """A bitmap such as `00000000,0000010f`, which is all that old kernels give."""
+        try:
+            bits = int(self.text(name).replace(",", "") or "0", 16)
+        except ValueError:
+            raise InputError(f"{self.root / name}: not a bitmap of CPUs such as 0f") from None
+        return frozenset(cpu for cpu in range(bits.bit_length()) if bits >> cpu & 1)
+
+    def online(self) -> CpuSet:
+        if listed := self.cpus(f"{CPUS}/online"):
+            return listed
+        # A CPU that cannot be unplugged has no `online` file of its own.
+        return frozenset(c for c in self._folders() if self.text(f"{CPUS}/cpu{c}/online") != "0")
+
+    def possible(self) -> CpuSet:
+        return self.cpus(f"{CPUS}/possible") | self.cpus(f"{CPUS}/present") | self._folders()
+
+    def isolated(self) -> CpuSet:
+        """CPUs set aside by `isolcpus=` or by an isolated cpuset partition."""
+        return self.cpus(f"{CPUS}/isolated") | self.cpus("sys/fs/cgroup/cpuset.cpus.isolated")
+
+    def _folders(self) -> CpuSet:
+        numbers = (name.rpartition("cpu")[2] for name in self.glob(f"{CPUS}/cpu[0-9]*"))
+        return frozenset(int(number) for number in numbers if number.isdecimal())
