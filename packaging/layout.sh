@@ -1,0 +1,59 @@
+# What the Debian package and `make install` have in common. Sourced from the checkout's root.
+
+umask 022
+die() { echo "${0##*/}: $*" >&2; exit 2; }
+
+# Beside these, under the prefix, lie only the modules.
+program=bin/hmpd
+unit=lib/systemd/system/hmpd.service
+sysusers=lib/sysusers.d/hmpd.conf
+manual=share/man/man1/hmpd.1
+bash_completion=share/bash-completion/completions/hmpd
+fish_completion=share/fish/vendor_completions.d/hmpd.fish
+zsh_completion=share/zsh/site-functions/_hmpd
+docs=share/doc/hmpd
+
+# put MODE FILE: writes standard input there.
+put() { mkdir -p "${2%/*}" && cat >"$2" && chmod "$1" "$2"; }
+
+# unpack_modules WORK SITE: leaves the wheel in WORK, and what it holds in SITE.
+unpack_modules() {
+    "$BUILD_PYTHON" -m hatchling build --target wheel --directory "$1" >/dev/null
+    "$BUILD_PYTHON" -m zipfile --extract "$1"/hmpd-*.whl "$2"
+}
+
+# lay_out ROOT PREFIX SYSCONFDIR INTERPRETER: everything but the modules and the configuration.
+lay_out() {
+    local to=$1$2 config=''
+    [[ $3 == /etc ]] || config=" --config $3/hmpd/hmpd.toml"
+    printf '#!%s\nfrom hmpd.cli.main import main\n\nraise SystemExit(main())\n' "$4" |
+        put 755 "$to/$program"
+    sed "/^ExecStart=/s|\$|$config|; s|=/usr/$program |=$2/$program |" systemd/hmpd.service |
+        put 644 "$to/$unit"
+    put 644 "$to/$sysusers" <systemd/hmpd.sysusers
+    "$BUILD_PYTHON" -B packaging/describe.py manual | sed "s|@DOCS@|$2/$docs|" | put 644 "$to/$manual"
+    "$BUILD_PYTHON" -B packaging/describe.py bash | put 644 "$to/$bash_completion"
+    "$BUILD_PYTHON" -B packaging/describe.py fish | put 644 "$to/$fish_completion"
+    "$BUILD_PYTHON" -B packaging/describe.py zsh | put 644 "$to/$zsh_completion"
+    mkdir -p "$to/$docs"
+    cp -R --no-preserve=mode README.md docs "$to/$docs"
+}
+
+check_locations() {
+    local name
+    for name in PREFIX SYSCONFDIR; do
+        [[ ${!name} =~ ^(/[[:alnum:]._+-]+)+$ ]] ||
+            die "$name must be an absolute path of letters, digits and ._+- only: '${!name}'"
+    done
+}
+
+# Whether the files are in a place where the running systemd looks for them.
+is_live() {
+    [[ ! $DESTDIR && -d /run/systemd/system && $PREFIX =~ ^/usr(/local)?$ ]]
+}
+
+# Whether the configuration is still the one that the installed modules came with.
+is_unedited() {
+    cmp -s "$DESTDIR$SYSCONFDIR/hmpd/hmpd.toml" \
+        "$DESTDIR$PREFIX"/lib/hmpd/lib/python3*/site-packages/hmpd/data/hmpd.toml
+}
