@@ -1,0 +1,73 @@
+"""The thesis's second learner: for each action, a network with one sigmoid hidden layer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from hmpd.policy.published.features import per_instruction
+from hmpd.policy.published.learner import Learner, LearnerOptions
+from hmpd.policy.published.sarsa import Floats, Share, State, Steps
+from hmpd.ports import Arrays
+from hmpd.schema import Between
+
+LAYERS = ("hidden", "hidden_bias", "output", "output_bias")
+
+
+@dataclass(frozen=True)
+class NeuralOptions(LearnerOptions):
+    alpha: Share = 0.02
+    gamma: Share = 0.5
+    epsilon: Share = 0.3
+    decay: Steps = 3000
+    spread: Annotated[float, Between(0, 100)] = 4.0  # hidden weights start within this of zero
+    members: Annotated[int, Between(1, 128)] = 1  # of an ensemble
+
+
+class Networks:
+    """Every array is indexed by action, then by member of the ensemble. A state is the features."""
+
+    def __init__(
+        self, shape: tuple[int, int], inputs: int, spread: float, random: np.random.Generator
+    ) -> None:
+        units = inputs // 2
+        self.hidden = random.uniform(-spread, spread, (*shape, units, inputs))
+        self.hidden_bias = np.zeros((*shape, units))
+        self.output = random.uniform(-1, 1, (*shape, units)) / units
+        self.output_bias = np.zeros(shape)
+        self.arrays: Arrays = {name: getattr(self, name) for name in LAYERS}
+
+    def values(self, state: State) -> Floats:
+        units = _sigmoid(self.hidden @ state + self.hidden_bias)
+        values: Floats = (units * self.output).sum(axis=2) + self.output_bias
+        return values
+
+    def train(self, state: State, action: int, targets: Floats, alpha: float) -> None:
+        """One step down the gradient of half the squared error."""
+        output = self.output[action]
+        units = _sigmoid(self.hidden[action] @ state + self.hidden_bias[action])
+        step = alpha * (targets - (units * output).sum(axis=1) - self.output_bias[action])
+        hidden_step = step[:, None] * output * units * (1 - units)
+        self.hidden[action] += hidden_step[:, :, None] * state
+        self.hidden_bias[action] += hidden_step
+        output += step[:, None] * units
+        self.output_bias[action] += step
+
+
+class Neural(Learner[NeuralOptions]):
+    options_type = NeuralOptions
+    features = staticmethod(per_instruction)
+
+    def approximator(self, actions: int, random: np.random.Generator) -> Networks:
+        return Networks((actions, self.options.members), self.inputs, self.options.spread, random)
+
+    @staticmethod
+    def combine(models: Sequence[Arrays]) -> Arrays:
+        """It needs the option `members` set to their number."""
+        return models[0] | {name: np.concatenate([m[name] for m in models], 1) for name in LAYERS}
+
+
+def _sigmoid(x: Floats) -> Floats:
+    result: Floats = 0.5 + 0.5 * np.tanh(0.5 * x)  # unlike exp, this cannot overflow
+    return result
