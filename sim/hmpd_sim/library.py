@@ -1,0 +1,85 @@
+"""Reads scenarios, and the bundled chips and programs that they name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hmpd import schema
+from hmpd.config import Settings
+from hmpd.errors import InputError, unknown
+from hmpd_sim.scenario import FORMAT, Chip, Program, Scenario
+
+DATA = Path(__file__).parent / "data"
+COMMON_PROGRAMS = "common"  # the set that every scenario may use without naming it
+
+
+@dataclass(frozen=True)
+class _ProgramSet:
+    program: Mapping[str, Program] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The keys that say how to read the rest."""
+
+    format: int = FORMAT
+    include: tuple[str, ...] = ()
+
+
+def bundled(kind: str = "scenarios") -> list[str]:
+    """The names of the bundled `scenarios`, `chips` or `programs`."""
+    return sorted(path.stem for path in (DATA / kind).glob("*.toml"))
+
+
+def load_chip(name: str) -> Chip:
+    path = _find("chips", "chip", name, Path())
+    return schema.read(Chip, schema.load_toml(path), str(path))
+
+
+def load_programs(name: str, folder: Path = Path()) -> dict[str, Program]:
+    """A bundled set of programs, or a file of them."""
+    path = _find("programs", "set of programs", name, folder)
+    return dict(schema.read(_ProgramSet, schema.load_toml(path), str(path)).program)
+
+
+def load_scenario(name_or_path: str | Path, base: Settings | None = None) -> Scenario:
+    """A bundled scenario or a file. Its own settings are laid over `base`, and its rules lead."""
+    path = _find("scenarios", "scenario", str(name_or_path), Path())
+    source, data = str(path), schema.load_toml(path)
+    given = {key: data.pop(found) for key in ("format", "include") if (found := _key(data, key))}
+    head = schema.read(_Head, given, source)
+    if head.format != FORMAT:
+        raise InputError(f"{source}: format {head.format} is unknown; this hmpd reads {FORMAT}")
+    own = {"program": data.pop(_key(data, "program"), {})}
+    try:
+        programs: dict[str, Program] = {}
+        for name in dict.fromkeys((COMMON_PROGRAMS, *head.include)):
+            programs |= load_programs(name, path.parent)
+        if isinstance(chip := data.get(key := _key(data, "chip")), str):
+            data[key] = schema.load_toml(_find("chips", "chip", chip, path.parent))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    programs |= schema.read(_ProgramSet, own, source).program
+    scenario = schema.read(Scenario, data | {"program": schema.plain(programs)}, source)
+    settings = scenario.settings
+    if base:
+        table = data.get(_key(data, "settings"), {})
+        settings = schema.read(Settings, table, source, base)
+        settings = replace(settings, rule=scenario.settings.rule + base.rule)
+    return replace(scenario, name=path.stem, settings=settings)
+
+
+def _key(data: Mapping[str, Any], name: str) -> str:
+    """The key as it was typed, or nothing."""
+    return next((key for key in data if key.strip().lower() == name and key), "")
+
+
+def _find(kind: str, what: str, name: str, folder: Path) -> Path:
+    """A bare name is a bundled one, unless only a file has it."""
+    if (folded := name.strip().lower()) in bundled(kind):
+        return DATA / kind / f"{folded}.toml"
+    path = folder / name
+    if "\0" not in name and ("/" in name or folded.endswith(".toml") or path.is_file()):
+        return path
+    raise InputError(unknown(what, name, bundled(kind)))

@@ -1,0 +1,82 @@
+"""What a run achieved."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hmpd_sim.simulator import Simulator
+from hmpd_sim.workload import Thread
+
+SCORES = {
+    "throughput": "priority_speedup",
+    "fairness": "slowest",
+    "efficiency": "work_per_joule",
+}
+
+
+class ProgramResult(NamedTuple):
+    speedup: float  # its threads' part of the weighted speedup
+    service: float  # the share of the work that it wanted which it got
+    run: float  # seconds on a CPU, a second
+    wait: float  # seconds queued, a second
+
+
+class Result(NamedTuple):
+    weighted_speedup: float
+    moves: float  # whole, but for the mean of several runs
+    score: float  # whichever figure the objective names
+    priority_speedup: float  # weighted speedup, with each thread's work times its priority
+    slowest: float  # the least share that any thread got of the work that it wanted
+    work_per_joule: float | None  # seconds of work on the best class, a joule
+    settled_moves: float  # a thread-minute, in the second half of the run
+    migrations: float  # every change of CPU, the kernel's own too
+    completion_s: float | None
+    time_s: float
+    programs: Mapping[str, ProgramResult]
+
+
+def result_of(simulator: Simulator, settled_moves: float) -> Result:
+    seconds = simulator.time_s
+    threads = [thread for thread in simulator.threads if thread.wanted]
+    by_name: dict[str, list[Thread]] = {}
+    for thread in threads:
+        by_name.setdefault(thread.process.name or thread.process.program, []).append(thread)
+    work = sum(thread.work for thread in threads)
+    result = Result(
+        weighted_speedup=work / seconds,
+        moves=simulator.moves,
+        score=0.0,
+        priority_speedup=sum(thread.work * thread.priority for thread in threads) / seconds,
+        slowest=min((thread.work / thread.wanted for thread in threads), default=0.0),
+        work_per_joule=work / simulator.joules if simulator.joules else None,
+        settled_moves=settled_moves,
+        migrations=simulator.kernel.migrations,
+        completion_s=simulator.completion_s,
+        time_s=seconds,
+        programs={name: _program(group, seconds) for name, group in by_name.items()},
+    )
+    score = getattr(result, SCORES[simulator.scenario.settings.learning.objective])
+    return result._replace(score=score or 0.0)
+
+
+def _program(threads: Sequence[Thread], seconds: float) -> ProgramResult:
+    work = sum(thread.work for thread in threads)
+    return ProgramResult(
+        speedup=work / seconds,
+        service=work / sum(thread.wanted for thread in threads),
+        run=sum(thread.run_s for thread in threads) / seconds,
+        wait=sum(thread.wait_s for thread in threads) / seconds,
+    )
+
+
+def mean_result(results: Sequence[Result]) -> Result:
+    """Each figure's mean. One that some run lacks is lacking."""
+
+    def means(rows: Sequence[Sequence[float | None]]) -> list[float | None]:
+        columns = zip(*rows, strict=True)
+        return [None if None in c else sum(filter(None, c)) / len(c) for c in columns]
+
+    programs = {
+        name: ProgramResult._make(means([r.programs[name] for r in results if name in r.programs]))
+        for name in results[0].programs
+    }
+    return Result._make((*means([result[:-1] for result in results]), programs))

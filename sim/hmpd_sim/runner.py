@@ -1,0 +1,111 @@
+"""Runs the control loop on a scenario."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from hmpd.config import Settings
+from hmpd.core.loop import Loop
+from hmpd.errors import HmpdError, InputError
+from hmpd.model import Decision
+from hmpd.policy import make_policy
+from hmpd.ports import Policy
+from hmpd_sim.oracle import Oracle
+from hmpd_sim.results import Result, mean_result, result_of
+from hmpd_sim.scenario import Scenario
+from hmpd_sim.simulator import Simulator
+from hmpd_sim.static import Static, mappings
+
+Watch: TypeAlias = Callable[[Decision, Simulator], None]
+
+STATIC = ("static", "static-best", "static-average", "static-worst")
+YARDSTICKS = ("oracle", *STATIC)
+
+
+def settings_for(
+    scenario: Scenario, policy: str, seed: int = 0, settings: Settings | None = None
+) -> Settings:
+    """The scenario's settings, or these, with its interval and its chip's watts filled in."""
+    base = settings or scenario.settings
+    learning = replace(
+        base.learning,
+        policy=policy,
+        seed=(base.learning.seed + seed) % 2**63,
+        options=base.learning.options if policy == base.learning.policy else {},
+    )
+    filled = replace(
+        base,
+        daemon=replace(base.daemon, interval=scenario.interval_s),
+        learning=learning,
+        power=replace(base.power, watts=base.power.watts or scenario.chip.watts),
+        audit=replace(base.audit, share=0.0) if policy in YARDSTICKS else base.audit,
+    )
+    if learning.objective == "efficiency" and not scenario.chip.watts:
+        raise InputError("the objective 'efficiency' needs `watts` for each class of the chip")
+    filled.check_against(scenario.chip.machine)
+    return filled
+
+
+def run(
+    scenario: Scenario,
+    policy: str | Policy = "cmac",
+    seed: int = 0,
+    settings: Settings | None = None,
+    watch: Watch | None = None,
+) -> Result:
+    """Run a policy, by name or as it stands. `watch` is called after each interval.
+
+    Every policy meets the same workload for the same seed. One that fails raises HmpdError.
+    """
+    if isinstance(policy, Policy):
+        simulator = Simulator(replace(scenario, settings=policy.settings), seed)
+        return _drive(simulator, policy, watch)
+    scenario = replace(scenario, settings=settings_for(scenario, policy, seed, settings))
+    if policy in STATIC:
+        return _run_static(scenario, policy, seed, watch)
+    simulator = Simulator(scenario, seed)
+    if policy == "oracle":
+        return _drive(simulator, Oracle(simulator), watch)
+    return _drive(simulator, make_policy(simulator.machine, scenario.settings), watch)
+
+
+def _drive(simulator: Simulator, policy: Policy, watch: Watch | None) -> Result:
+    loop = Loop(policy)
+    half = simulator.scenario.intervals // 2
+    moves_by_half = thread_intervals = 0
+    while not simulator.done:
+        decision = loop.step(simulator.sample())
+        if isinstance(loop.fault, HmpdError):
+            raise loop.fault
+        if loop.fault:
+            problem = f"the policy failed at {simulator.time_s:g} s: {loop.fault!r}"
+            raise HmpdError(problem) from loop.fault
+        simulator.apply(decision.masks)
+        if simulator.steps <= half:
+            moves_by_half = simulator.moves
+        else:
+            thread_intervals += len(simulator.awake)
+        if watch:
+            watch(decision, simulator)
+    minutes = thread_intervals * simulator.scenario.interval_s / 60
+    return result_of(simulator, (simulator.moves - moves_by_half) / minutes if minutes else 0.0)
+
+
+def _run_static(scenario: Scenario, kind: str, seed: int, watch: Watch | None) -> Result:
+    """Run every mapping. Only the one nearest to the answer is watched."""
+
+    def attempt(ranks: dict[int, int], watch: Watch | None = None) -> Result:
+        simulator = Simulator(scenario, seed)
+        return _drive(simulator, Static(simulator, ranks), watch)
+
+    fair, extremes = mappings(Simulator(scenario, seed), seed)
+    tried = fair if kind == "static-average" else fair + extremes
+    results = [attempt(ranks) for ranks in tried]
+    if kind == "static-average":
+        answer = mean_result(results)
+    else:
+        answer = (min if kind == "static-worst" else max)(results, key=lambda r: r.score)
+    if watch:
+        distances = [abs(result.score - answer.score) for result in results]
+        attempt(tried[distances.index(min(distances))], watch)
+    return answer
