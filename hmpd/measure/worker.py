@@ -1,0 +1,107 @@
+"""A busy process that reports its progress: the demo's worker, and an example to follow.
+
+    python -m hmpd.measure.worker cruncher --little 0 --seconds 5
+
+With --little it emulates a slow core: its work is its CPU time, which counts for less on those
+CPUs. Without, it does real work of its kind, and the hardware sets the speed.
+"""
+
+import argparse
+import ctypes
+import math
+import os
+import select
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hmpd.cpulist import MAX_CPUS, parse_cpus
+
+SLOWDOWNS = {"cruncher": 3.0, "streamer": 1.5}  # on an emulated little core
+REPORT_EVERY_S = 0.02
+STREAM_WORDS = 1 << 23  # 32 MB, to be past the caches
+
+Step = Callable[[], float]
+"""Works for a moment, and says how much it did."""
+
+
+def crunch() -> float:
+    sum(n * n for n in range(5000))
+    return 1
+
+
+def streamer() -> Step:
+    """Waits for memory, which a big core does little faster."""
+    import numpy as np  # only this kind pays for the import
+
+    words, random = np.ones(STREAM_WORDS, np.int32), np.random.default_rng()
+    places = random.integers(STREAM_WORDS, size=(64, 1 << 14), dtype=np.int32)
+
+    def step() -> float:
+        words.take(places[random.integers(64)] ^ random.integers(STREAM_WORDS))
+        return 1
+
+    return step
+
+
+def emulated(slowdown: float, little: frozenset[int]) -> Step:
+    current_cpu, last = ctypes.CDLL(None).sched_getcpu, time.thread_time()
+
+    def step() -> float:
+        nonlocal last
+        crunch()
+        before, last = last, time.thread_time()
+        return 1000 * (last - before) / (slowdown if current_cpu() in little else 1)
+
+    return step
+
+
+def work(step: Step, seconds: float, amount: float, answer: bool) -> float:
+    """Work until either limit is reached, and return the pace."""
+    address = os.environ.get("HMPD_PROGRESS", "")
+    done, start = 0.0, time.monotonic()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as reports:
+        while done < amount and (now := time.monotonic()) < start + seconds:
+            while done < amount and time.monotonic() < now + REPORT_EVERY_S:
+                done += step()
+            with suppress(OSError):  # nobody is listening, or the queue is full
+                reports.sendto(f"{os.getpid()} {done:.3f}\n".encode(), address)
+            if answer and select.select([sys.stdin], [], [], 0)[0]:
+                if not os.read(sys.stdin.fileno(), 1):
+                    break
+                print(time.monotonic(), time.thread_time(), done, flush=True)
+    return done / (time.monotonic() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("kind", choices=SLOWDOWNS)
+    parser.add_argument("--little", type=parse_cpus, metavar="CPUS", help="where to be slow")
+    parser.add_argument("--start-on", type=int, metavar="CPU", help="then the kernel may move it")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="stop after so long")
+    parser.add_argument("--work", type=float, default=math.inf, help="stop after so much")
+    parser.add_argument(
+        "--answer",
+        action="store_true",
+        help="answer each byte of input with the time, CPU time and work; stop at its end",
+    )
+    args = parser.parse_args()
+    Path("/proc/self/comm").write_text(args.kind)
+    if args.little:
+        step = emulated(SLOWDOWNS[args.kind], args.little)
+    else:
+        step = crunch if args.kind == "cruncher" else streamer()
+    if args.start_on is not None:
+        os.sched_setaffinity(0, {args.start_on})
+        os.sched_setaffinity(0, range(MAX_CPUS))
+    with suppress(KeyboardInterrupt):
+        print(f"{work(step, args.seconds, args.work, args.answer):.1f} units/s")
+
+
+if __name__ == "__main__":
+    main()
