@@ -1,0 +1,183 @@
+"""The report's pictures, each as the text of an `<svg>` element."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from matplotlib import style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
+
+from hmpd.text import printable
+from hmpd_sim.report.summary import Curves, Speedup, busiest, edges, name_of
+from hmpd_sim.report.trace import Row, Trace
+
+MAX_ROWS = 24
+MAX_POINTS = 100
+MAX_LABEL = 32
+
+_WIDTH, _HALF_WIDTH = 10.0, 4.9  # inches
+_TIMELINE_PIXELS = 800
+_INK, _FASTEST, _SLOWEST = "#22272e", "#e4772b", "#9cc3e4"
+_INNER = ("#f2cf63", "#5fb59a", "#b58bc9", "#c9a58b", "#d98ba5", "#a5b55f")
+_LINES = (_FASTEST, "#3274ad", _INK, "#2f9678", "#9a66b3", "#8a8f98")
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hmpd",
+    "text.parse_math": False,  # a $ in a thread's name is a dollar
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8a8f98",
+    "axes.axisbelow": True,
+    "grid.color": "#e6e8eb",
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*(Glyph|does not support)")  # the browser draws
+        yield
+
+
+def timeline(traces: Sequence[Trace]) -> str:
+    shown = [
+        sorted(busiest(trace)[:MAX_ROWS], key=lambda row: (row.program, row.tid))
+        for trace in traces
+    ]
+    seen = {name for rows in shown for row in rows for _, name in (*row.run_s, *row.held_s)}
+    colours = _class_colours([*traces[0].machine.named], seen)
+    figure = Figure((_WIDTH, 0.7 + sum(0.3 + 0.17 * len(rows) for rows in shown)))
+    heights = [len(rows) for rows in shown]
+    panels = figure.subplots(len(traces), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, trace, rows in zip(panels, traces, shown, strict=True):
+        image = np.concatenate([_strip(trace, row, colours) for row in rows])
+        extent = (0, edges(trace)[-1], len(rows) - 0.5, -0.5)
+        axes.imshow(image, extent=extent, aspect="auto", interpolation="none")
+        _name_rows(axes, [f"{_short(name_of(row.program))} {row.tid}" for row in rows])
+        axes.set_title(_short(trace.label), loc="left", fontsize=9, fontweight="bold", pad=3)
+    panels[-1].set(xlabel="Seconds", xlim=(0, max(edges(trace)[-1] for trace in traces)))
+    keys: dict[str, Artist] = {f"on {name}": Patch(color=c) for name, c in colours.items()}
+    _legend(panels[0], keys | {"held by a mask": Line2D([], [], color=_INK, linewidth=2)})
+    return _svg(figure)
+
+
+def learning(curves: Curves) -> str:
+    figure = Figure((_WIDTH, 2.7))
+    axes = figure.subplots()
+    keys: dict[str, Artist] = {}
+    for number, (label, points) in enumerate(curves.lines.items()):
+        if points:
+            parts = np.array_split(np.array(points), min(len(points), MAX_POINTS))
+            x, y = np.array([part.mean(axis=0) for part in parts]).T
+            (keys[label],) = axes.plot(
+                x,
+                y,
+                color=_LINES[number % len(_LINES)],
+                linewidth=1.1 if number else 2,
+                linestyle=("-", "--", ":")[max(0, number - 1) % 3],
+                marker="o" if len(points) <= 30 else "",
+                markersize=4,
+                zorder=2 if number else 3,
+            )
+    if all(x % 1 == 0 for points in curves.lines.values() for x, _ in points):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.set(xlabel=printable(curves.x_label), ylabel=printable(curves.y_label))
+    axes.margins(x=0.01)
+    axes.ticklabel_format(useOffset=False)
+    axes.grid(axis="y")
+    _legend(axes, keys)
+    return _svg(figure)
+
+
+def speedup_bars(speedups: Sequence[Speedup]) -> str:
+    figure = Figure((_HALF_WIDTH, 0.9 + 0.24 * max(5, len(speedups))))
+    axes = figure.subplots()
+    keys: dict[str, Artist] = {}
+    if learned := {n: s.learned for n, s in enumerate(speedups) if s.learned is not None}:
+        keys["learned"] = axes.barh([*learned], [*learned.values()], 0.65, color=_FASTEST)[0]
+    for label, marker, size in (("measured", "o", 4), ("true", "|", 13)):
+        values = [(getattr(s, label), n) for n, s in enumerate(speedups)]
+        if known := [point for point in values if point[0] is not None]:
+            x, y = zip(*known, strict=True)
+            (keys[label],) = axes.plot(x, y, marker, color=_INK, markersize=size, mew=1.4)
+    _name_rows(axes, [_short(speedup.name) for speedup in speedups])
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.grid(axis="x")
+    _legend(axes, keys)
+    return _svg(figure)
+
+
+def table_bars(use: Mapping[str, float]) -> str:
+    figure = Figure((_HALF_WIDTH, 0.9 + 0.24 * max(5, len(use))))
+    axes = figure.subplots()
+    bars = axes.barh(range(len(use)), [*use.values()], 0.65, color=_LINES[1])
+    axes.bar_label(bars, [f"{share * 100:.3g}%" for share in use.values()], padding=3)
+    _name_rows(axes, [_short(name) for name in use])
+    axes.set_xlim(0, 1.2 * max(use.values()) or 1)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="x")
+    _legend(axes, {"entries touched": bars[0]})
+    return _svg(figure)
+
+
+def _class_colours(ranked: list[str], seen: set[str]) -> dict[str, str]:
+    colours = dict(zip(ranked, (_FASTEST, *_INNER, _SLOWEST), strict=False))
+    if len(ranked) > 1:
+        colours[ranked[-1]] = _SLOWEST
+    return colours | dict.fromkeys(sorted(seen - {*ranked}), "#8a8f98")  # lost to hotplug
+
+
+def _strip(trace: Trace, row: Row, colours: Mapping[str, str]) -> NDArray[np.float64]:
+    """A thread's pixels: its classes' colours, paler where it ran less, over a line where held."""
+    ink, held = np.zeros((len(trace.columns), 3)), np.zeros((len(trace.columns), 1))
+    for (column, name), seconds in row.run_s.items():
+        share = min(1, seconds / trace.columns[column].seconds)
+        ink[column] += share * (1 - np.array(to_rgb(colours[name])))
+    for (column, _), seconds in row.held_s.items():
+        held[column] += seconds / trace.columns[column].seconds
+    underline = ink + held * (1 - np.array(to_rgb(_INK)) - ink)
+    times = edges(trace)
+    columns = np.searchsorted(times[1:-1], np.linspace(0, times[-1], _TIMELINE_PIXELS), "right")
+    layers = np.array([0 * ink, *[ink] * 5, underline, underline])
+    return np.asarray(np.clip(1 - layers[:, columns], 0, 1))
+
+
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def _legend(axes: Axes, keys: Mapping[str, Artist]) -> None:
+    labels = [f" {_short(label)}" for label in keys]  # a leading underscore would hide it
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    axes.legend(keys.values(), labels, ncols=min(6, len(keys)), handletextpad=0.3, **place)
+
+
+def _short(name: str) -> str:
+    text = printable(name)
+    return text if len(text) <= MAX_LABEL else f"{text[: MAX_LABEL - 1]}…"
+
+
+def _svg(figure: Figure) -> str:
+    buffer = io.StringIO()
+    figure.savefig(
+        buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    )
+    text = buffer.getvalue()
+    return text[text.index("<svg") :]

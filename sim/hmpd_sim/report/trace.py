@@ -1,0 +1,138 @@
+"""Keeps what a report shows of a run, in bounded memory however long the run is."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from hmpd.model import Decision, Insight, Machine, Masks, ThreadSample
+from hmpd.ports import Policy
+
+MAX_COLUMNS = 400  # when they are full, neighbours merge
+MAX_THREADS = 128  # the busiest are kept
+
+Cells: TypeAlias = defaultdict[tuple[int, str], float]
+"""An amount by column and by the name of a class."""
+
+
+class Program(NamedTuple):
+    """Threads that are taken to behave alike."""
+
+    program: str
+    thread: str
+    reports: bool  # its work is its own reports, not instructions; the two are never mixed
+
+
+@dataclass
+class Column:
+    seconds: float = 0.0
+    score: float = 0.0  # times seconds
+
+
+@dataclass
+class Row:
+    """One thread."""
+
+    tid: int
+    program: Program
+    busy_s: float = 0.0
+    run_s: Cells = field(default_factory=lambda: defaultdict(float))
+    held_s: Cells = field(default_factory=lambda: defaultdict(float))
+    work: Cells = field(default_factory=lambda: defaultdict(float))
+    worked_s: Cells = field(default_factory=lambda: defaultdict(float))  # run_s with known work
+    insight: Insight | None = None
+
+
+class Trace:
+    """Set `machine` again after hotplug."""
+
+    def __init__(self, label: str, machine: Machine) -> None:
+        self.label = label
+        self.machine = machine
+        self.columns: list[Column] = []
+        self.rows: dict[tuple[int, int, Program], Row] = {}
+        self.scored = False
+        self.table_use: dict[str, float] = {}
+        self._intervals, self._per_column = 0, 1
+        self._held: Masks = {}
+        self._in_view: list[Row] = []
+
+    def add(
+        self, decision: Decision, score: float | None = None, policy: Policy | None = None
+    ) -> None:
+        """`score` is the interval's true weighted speedup, where that is known. With `policy`,
+        the report can also say what was learned about threads that end before the run does."""
+        sample = decision.sample
+        held, self._held = self._held, decision.masks
+        if sample.gap:
+            return
+        opens_column = self._advance()
+        self.columns[-1].seconds += sample.elapsed_s
+        if score is not None:
+            self.scored = True
+            self.columns[-1].score += score * sample.elapsed_s
+        self._in_view = []
+        for thread in sample.threads:
+            if thread.run_ns:
+                self._in_view.append(row := self._count(thread))
+                if thread.tid in held and (core := self.machine.class_of(held[thread.tid])):
+                    row.held_s[len(self.columns) - 1, core.name] += sample.elapsed_s
+        if len(self.rows) > 2 * MAX_THREADS:
+            busiest = sorted(self.rows.items(), key=lambda item: -item[1].busy_s)
+            self.rows = dict(busiest[:MAX_THREADS])
+        if policy and opens_column:
+            self._ask(policy)
+
+    def finish(self, policy: Policy) -> None:
+        self._ask(policy)
+        self.table_use = dict(policy.table_use())
+
+    def _ask(self, policy: Policy) -> None:
+        for row in self._in_view:
+            row.insight = policy.explain(row.tid) or row.insight
+
+    def _advance(self) -> bool:
+        if self._intervals == MAX_COLUMNS * self._per_column:
+            self._merge_columns()
+        opens_column = self._intervals % self._per_column == 0
+        if opens_column:
+            self.columns.append(Column())
+        self._intervals += 1
+        return opens_column
+
+    def _merge_columns(self) -> None:
+        self._per_column *= 2
+        pairs = zip(self.columns[::2], self.columns[1::2], strict=True)
+        self.columns = [Column(a.seconds + b.seconds, a.score + b.score) for a, b in pairs]
+        for row in self.rows.values():
+            for cells in (row.run_s, row.held_s, row.work, row.worked_s):
+                fine = list(cells.items())
+                cells.clear()
+                for (column, name), amount in fine:
+                    cells[column // 2, name] += amount
+
+    def _count(self, thread: ThreadSample) -> Row:
+        program = Program(thread.program, thread.name, thread.progress is not None)
+        if (key := (thread.tid, thread.start_ns, program)) not in self.rows:
+            self.rows[key] = Row(thread.tid, program)
+        row, column = self.rows[key], len(self.columns) - 1
+        row.busy_s += thread.run_ns / 1e9
+        stays = self._stays(thread)
+        for name, run_s in stays.items():
+            row.run_s[column, name] += run_s
+            if thread.progress is None:
+                work = thread.counters.get(name, {}).get("instructions")
+            else:  # reports do not say on which class the work was done
+                work = thread.progress if len(stays) == 1 else None
+            if work is not None:
+                row.work[column, name] += work
+                row.worked_s[column, name] += run_s
+        return row
+
+    def _stays(self, thread: ThreadSample) -> dict[str, float]:
+        """Seconds of running by class: from counters, else all where it was last seen."""
+        counted = {
+            name: c["run_ns"] / 1e9 for name, c in thread.counters.items() if c.get("run_ns")
+        }
+        if counted or (rank := self.machine.rank_of.get(thread.cpu)) is None:
+            return counted
+        return {self.machine.classes[rank].name: thread.run_ns / 1e9}
