@@ -5,7 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -16,8 +16,11 @@ from hmpd.errors import InputError
 from hmpd.files.replay import Replay
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Header, affinity_to_json, read_stream
+from hmpd.model import Decision
 from hmpd.policy import find_policy, make_policy
 from hmpd.ports import Policy
+
+GZIP_MAGIC = b"\x1f\x8b"
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="start from the model in --state-dir, not from a recording's own",
     )
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="write a page of charts")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,8 +49,12 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--continue needs --state-dir")
     store = ModelStore(args.state_dir) if args.state_dir else None
     replay = Replay(_PolicyMaker(args), store, args.resume)
-    with _opened(args.file) as (file, name):
-        for decision in replay.play(read_stream(file, name)):
+    name = "standard input" if args.file == "-" else args.file
+    with _opened(args.file) as file:
+        decisions = replay.play(read_stream(file, name))
+        if args.report:
+            decisions = _reported(decisions, replay, args.report, name)
+        for decision in decisions:
             print(json.dumps(affinity_to_json(decision.masks)), flush=True)
             for notice in decision.notices:
                 log.info("%g s: %s", decision.sample.time_s, notice.text)
@@ -55,16 +63,49 @@ def run(args: argparse.Namespace) -> int:
 
 
 @contextmanager
-def _opened(word: str) -> Iterator[tuple[IO[bytes], str]]:
+def _opened(word: str) -> Iterator[IO[bytes]]:
     if word == "-":
-        yield sys.stdin.buffer, "standard input"
+        yield sys.stdin.buffer
         return
-    try:
-        file = Path(word).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"{word}: {error.strerror}") from None
-    with file:
-        yield file, word
+    with ExitStack() as stack:
+        try:
+            path = Path(word)
+            file = None if path.is_dir() else stack.enter_context(path.open("rb"))
+            if file is None or file.peek(2).startswith(GZIP_MAGIC):
+                from hmpd.files.archive import RECORDING, as_root  # tarfile is slow to import
+
+                word = f"{word}: {RECORDING}"
+                file = stack.enter_context(
+                    (stack.enter_context(as_root(path)) / RECORDING).open("rb")
+                )
+        except OSError as error:
+            raise InputError(f"{word}: {error.strerror}") from None
+        yield file
+
+
+def _reported(
+    decisions: Iterator[Decision], replay: Replay, path: Path, name: str
+) -> Iterator[Decision]:
+    """Pass the decisions on, and write the page after the last."""
+    from hmpd_sim.report import Trace, check_report_path, write_report
+
+    check_report_path(path)
+    trace, count = None, 0
+    for decision in decisions:
+        policy, count = replay.loop.policy, count + 1
+        trace = trace or Trace("as in the stream", policy.machine)
+        trace.machine = policy.machine
+        trace.add(decision, policy=policy)
+        yield decision
+    policy = replay.loop.policy
+    trace = trace or Trace("", policy.machine)
+    trace.finish(policy)
+    source = (
+        "Replayed: threads ran where the stream says, on whatever made it, "
+        "while masks and beliefs are this replay's."
+    )
+    facts = {"Policy": policy.settings.learning.policy, "Intervals": f"{count:,}"}
+    write_report(path, f"hmpd replay: {Path(name).name}", [trace], source=source, facts=facts)
 
 
 class _PolicyMaker:

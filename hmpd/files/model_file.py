@@ -76,6 +76,7 @@ class ModelFile:
     """A model whose label has been read. Raises UnusableModel."""
 
     def __init__(self, data: bytes) -> None:
+        _check_size(len(data))
         self.data = data
         with _as_damage():
             self._archive = zipfile.ZipFile(io.BytesIO(data))
@@ -99,8 +100,7 @@ class ModelFile:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 raise DamagedModel("not a regular file")
-            if status.st_size > MAX_MODEL_BYTES:
-                raise DamagedModel(f"larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
+            _check_size(status.st_size)
             return cls(file.read(status.st_size))
 
     def arrays_for(self, policy: Policy) -> Arrays:
@@ -165,6 +165,11 @@ def _as_damage() -> Iterator[None]:
         raise
     except Exception as error:  # zipfile, zlib and numpy raise a dozen kinds between them
         raise DamagedModel(str(error) or type(error).__name__) from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_MODEL_BYTES:
+        raise DamagedModel(f"larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
 
 
 def _finite(array: NDArray[Any]) -> bool:

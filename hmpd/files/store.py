@@ -84,11 +84,14 @@ class ModelStore:
         edition = self._edition(name := _name(policy))
         return self._editions.get(name, edition) != edition
 
-    def replace(self, policy: Policy) -> Path | None:
-        """Save a model that does not descend from the one in use. Returns where that one went."""
+    def replace(self, policy: Policy, data: bytes | None = None) -> Path | None:
+        """Save a model that does not descend from the one in use, and say where that one went.
+
+        `data` is the file that the policy's model came from, to be kept byte for byte.
+        """
         name = _name(policy)
         with self._changing(name):
-            data, kept = encode(policy), None
+            data, kept = data or encode(policy), None
             if os.path.lexists(path := self.path(name)):
                 kept = self._next_aside(name, "replaced")
             self._write(path, data, kept)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hmpd.errors import HmpdError, InputError
-from hmpd.files.model_file import encode
+from hmpd.files.model_file import ModelFile, UnusableModel, encode
 from hmpd.files.stream.lines import affinity_to_json, header_to_json, sample_to_json
 from hmpd.model import Decision
 from hmpd.ports import Policy
@@ -53,7 +53,7 @@ class Recorder:
             text = json.dumps(line(), default=_plain, allow_nan=False, separators=(",", ":"))
             self._file.write(text.encode() + b"\n")
             self._file.flush()
-        except (OSError, TypeError, ValueError, HmpdError) as error:
+        except (OSError, TypeError, ValueError, HmpdError, UnusableModel) as error:
             log.warning("%s", printable(f"{self.path}: the recording stops here: {error}"))
             self.close()
 
@@ -71,7 +71,11 @@ def _start_of(policy: Policy) -> bytes | None:
     if not (model := policy.model()):
         return None
     fresh = type(policy)(policy.machine, policy.settings).model()
-    return None if all(np.array_equal(model[key], fresh[key]) for key in model) else encode(policy)
+    if all(np.array_equal(model[key], fresh[key]) for key in model):
+        return None
+    # Restoring may age a model, so the policy takes this one up again, just as it will in a replay.
+    (saved := ModelFile(encode(policy))).restore(policy)
+    return saved.data
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,199 @@
+"""`hmpd model`: what was learned, as a file to look at, copy to other boards, or start anew."""
+
+import argparse
+import json
+import logging
+import sys
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hmpd.cli import options
+from hmpd.config import Settings
+from hmpd.errors import HmpdError, InputError
+from hmpd.files.model_file import MAX_MODEL_BYTES, ModelFile, UnusableModel
+from hmpd.files.store import ModelStore
+from hmpd.linux.topology import read_topology
+from hmpd.paths import default_state_dir
+from hmpd.policy import find_policy, make_policy
+from hmpd.ports import Policy
+from hmpd.text import printable, table
+
+Outcome: TypeAlias = tuple[dict[str, Any], str]
+"""As JSON, and as text."""
+Action: TypeAlias = Callable[[argparse.Namespace, Settings, ModelStore], Outcome]
+
+STANDARD_STREAM = Path("-")
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, action: Action, summary: str) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command.set_defaults(action=action)
+        options.add_config(command)
+        options.add_policy(command)
+        options.add_state_dir(command)
+        command.add_argument("--json", action="store_true", help="print JSON")
+        return command
+
+    add("show", _show, "say what the model has learned").add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="default: the model in use"
+    )
+    add("export", _export, "copy the model to a file").add_argument(
+        "file", type=Path, metavar="FILE", help="- is standard output"
+    )
+    importer = add("import", _import, "use another board's model; the old one is kept aside")
+    importer.add_argument("file", type=Path, metavar="FILE", help="- is standard input")
+    options.add_classes(importer)
+    add("reset", _reset, "start learning anew; the old model is kept aside")
+
+
+def run(args: argparse.Namespace) -> int:
+    options.log_to_stderr()
+    settings = options.settings_from(args)
+    find_policy(settings.learning.policy)
+    facts, text = args.action(args, settings, ModelStore(args.state_dir or default_state_dir()))
+    if text:
+        print(json.dumps(facts) if args.json else text)
+    return 0
+
+
+def _show(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    name = settings.learning.policy
+    path = args.file or store.path(name)
+    aside = [] if args.file else [kept.name for kept in store.set_aside(name)]
+    facts: dict[str, Any] = {"path": None, "policy": name, "programs": [], "set_aside": aside}
+    if not args.file and not path.exists():
+        return facts, "\n".join((_no_model(name, store), *_labelled("Set aside", ", ".join(aside))))
+    saved, policy = _opened(path, settings)
+    facts |= {
+        "path": str(path),
+        "policy": saved.learning.policy,
+        "format": saved.format,
+        "bytes": len(saved.data),
+        "kind": saved.machine.kind,
+        "table_use": dict(policy.table_use()),
+        "programs": getattr(policy, "lessons", list)(),
+    }
+    return facts, "\n".join(_described(facts, [*saved.machine.named][:-1]))
+
+
+def _export(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    if not (path := store.path(settings.learning.policy)).exists():
+        raise HmpdError(_no_model(settings.learning.policy, store))
+    saved, _ = _opened(path, settings)
+    if args.file == STANDARD_STREAM:
+        if sys.stdout.isatty():
+            raise InputError("a model is not text; name a file, or use a pipe")
+        sys.stdout.buffer.write(saved.data)
+        return {}, ""
+    with _blaming(args.file):
+        args.file.write_bytes(saved.data)
+    facts = {"path": str(args.file), "policy": saved.learning.policy, "kind": saved.machine.kind}
+    return facts, printable(f"Exported {path} to {args.file}")
+
+
+def _import(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    saved, policy = _opened(args.file, settings, as_configured=True)
+    name, kind = saved.learning.policy, saved.machine.kind
+    if name != settings.learning.policy:
+        problem = f"{args.file} is for the policy {name!r}, not {settings.learning.policy!r}"
+        if args.policy:
+            raise InputError(problem)
+        log.warning("%s; only that policy will use it", printable(problem))
+    if kind != (here := read_topology(classes=settings.daemon.classes).machine.kind):
+        problem = f"{args.file} was learned on another kind of machine ({kind!r}, not {here!r})"
+        # A folder that the user names may be another machine's: an image's, or a replay's.
+        if not args.state_dir or _kind_in(store, name) not in (None, kind):
+            raise InputError(problem)
+        log.warning("%s; a daemon here would set it aside", printable(problem))
+    path, kept = store.path(name), store.replace(policy, saved.data)
+    facts = {"path": str(path), "policy": name, "kind": kind}
+    return _with_aside(facts, f"Imported {args.file} as {path}", [kept] if kept else [])
+
+
+def _reset(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    kept = store.reset(name := settings.learning.policy)
+    text = f"The {name} policy starts anew" if kept else _no_model(name, store)
+    return _with_aside({"policy": name}, text, kept)
+
+
+def _opened(
+    path: Path, settings: Settings, as_configured: bool = False
+) -> tuple[ModelFile, Policy]:
+    """A model that passed every check, and a policy that holds it."""
+    with _blaming(path):
+        if path == STANDARD_STREAM:
+            saved = ModelFile(sys.stdin.buffer.read(MAX_MODEL_BYTES + 1))
+        else:
+            saved = ModelFile.read(path)
+        learning = saved.learning
+        if as_configured and learning.policy == settings.learning.policy:
+            learning = replace(learning, options=settings.learning.options)
+        policy = make_policy(saved.machine, replace(Settings(), learning=learning))
+        saved.restore(policy)
+    return saved, policy
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnusableModel as problem:
+        raise InputError(f"{path} {problem}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _kind_in(store: ModelStore, name: str) -> str | None:
+    with suppress(UnusableModel, OSError):
+        return ModelFile.read(store.path(name)).machine.kind
+    return None
+
+
+def _no_model(name: str, store: ModelStore) -> str:
+    return printable(f"There is no {name} model in {store.folder}")
+
+
+def _with_aside(facts: dict[str, Any], text: str, kept: list[Path]) -> Outcome:
+    lines = (text, *(f"The old model is kept as {path}" for path in kept))
+    return facts | {"set_aside": [path.name for path in kept]}, "\n".join(map(printable, lines))
+
+
+def _described(facts: dict[str, Any], classes: list[str]) -> Iterator[str]:
+    use = (f"{name} {share:.2%}" for name, share in facts["table_use"].items())
+    yield from _labelled("File", f"{facts['path']} ({facts['bytes'] / 1000:.0f} kB)")
+    yield from _labelled("Policy", facts["policy"])
+    yield from _labelled("Learned on", facts["kind"])
+    yield from _labelled("Table use", ", ".join(use))
+    yield from _labelled("Set aside", ", ".join(facts["set_aside"]))
+    rows = [
+        (
+            lesson["program"],
+            lesson["thread"],
+            lesson["uid"],
+            *(f"{lesson['speedups'][name]:.2f}x" for name in classes),
+            f"{lesson['confidence']:.0%}",
+        )
+        for lesson in facts["programs"]
+    ]
+    if rows:
+        header = ("PROGRAM", "THREAD", "UID", *(f"ON {c.upper()}" for c in classes), "CONFIDENCE")
+        yield ""
+        yield table(header, rows, right=range(2, len(header)))
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    indents: dict[str, Any] = {"initial_indent": f"{label:<12}", "subsequent_indent": " " * 12}
+    return textwrap.wrap(
+        printable(text), 80, break_on_hyphens=False, break_long_words=False, **indents
+    )
