@@ -1,0 +1,209 @@
+"""The real machine, as the loop sees it."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from hmpd.config import Settings
+from hmpd.errors import HmpdError
+from hmpd.linux import recovery
+from hmpd.linux.affinity import Affinity
+from hmpd.linux.counters import Watched
+from hmpd.linux.facts import Facts
+from hmpd.linux.keeper import NEEDS_SYS_NICE, Keeper, Order
+from hmpd.linux.kernel import Kernel, LinuxKernel
+from hmpd.linux.ledger import LedgerFile, Store
+from hmpd.linux.scanner import LATELY_NS, Process, Scanner, Thread
+from hmpd.linux.scope import Scope
+from hmpd.model import Counts, CpuSet, Masks, Reason, Sample, ThreadSample
+
+log = logging.getLogger(__name__)
+
+_SUSPEND_NS = 100_000_000  # the clocks that reveal one are not read at the same instant
+_RETRY_NS = 60 * 10**9  # after a move was refused for lack of permission
+# As QEMU, Firecracker, crosvm, kvmtool and Cloud Hypervisor name them.
+_VCPU_NAME = re.compile(r"CPU \d+/KVM|(fc_|crosvm_|kvm-)?vcpu[ -]?\d+")
+
+
+class LinuxBackend:
+    """Watches all processes, or `pids` and their descendants. The caller holds the folder's lock.
+
+    `progress` gives the work that threads reported in the interval just ended.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        runtime_dir: Path,
+        pids: Sequence[int] = (),
+        progress: Callable[[], Mapping[int, float]] | None = None,
+        *,
+        kernel: Kernel | None = None,
+        store: Store | None = None,
+    ) -> None:
+        self._kernel = kernel = kernel or LinuxKernel()
+        self._settings = settings
+        self._progress = progress
+        self._online = kernel.online()
+        self.machine = kernel.machine(settings.daemon.classes)
+        self._scope = Scope(kernel, pids)
+        store = store or LedgerFile(runtime_dir)
+        if settings.daemon.dry_run:
+            self._keeper = Keeper(kernel, store)
+        else:
+            self._scope.check_permission()
+            self._keeper = recovery.resume(kernel, store)
+        self.counters = kernel.counters(self.machine, settings.counters)
+        self._facts = Facts(kernel)
+        self._listed: dict[int, ThreadSample] = {}
+        self._refused: dict[tuple[int, int], int] = {}  # until when, by tid and start time
+        self._totals = kernel.totals()
+        self._now_ns, self._suspended_ns = kernel.now_ns(), kernel.suspended_ns()
+        self._scanner = Scanner(kernel, self._scope, self._now_ns, self._totals.forks)
+
+    @property
+    def scope_alive(self) -> bool:
+        return self._scope.alive
+
+    def covers(self, pid: int) -> bool:
+        """Whether a process is one of those that it watches."""
+        return pid != self._kernel.pid and self._scope.covers(pid)
+
+    def sample(self) -> Sample:
+        kernel, keeper = self._kernel, self._keeper
+        began_ns, self._now_ns = self._now_ns, kernel.now_ns()
+        slept_ns, self._suspended_ns = self._suspended_ns, kernel.suspended_ns()
+        earlier, self._totals = self._totals, kernel.totals()
+        progress = self._progress() if self._progress else {}
+        keep = keeper.held.keys() | keeper.setbacks.keys()
+        processes, ended = self._scanner.scan(self._now_ns, self._totals.forks, keep)
+        if gap := self._suspended_ns - slept_ns > _SUSPEND_NS:
+            self.counters.reset()
+        self._follow_hotplug()
+        counts = self._count(processes)
+        keeper.sweep()  # after the scan, so that no heir in it still shows our mask
+        self._facts.begin(self._now_ns, self._online)
+        self._refused = {key: end for key, end in self._refused.items() if end > self._now_ns}
+        self._listed = {
+            thread.tid: thread
+            for process in processes
+            for thread in self._describe(process, counts, progress)
+        }
+        keeper.setbacks.clear()
+        busy_ns = {
+            cpu: max(0, total - earlier.busy_ns.get(cpu, total))
+            for cpu, total in self._totals.busy_ns.items()
+        }
+        return Sample(
+            time_s=self._now_ns / 1e9,
+            elapsed_s=(self._now_ns - began_ns) / 1e9,
+            threads=list(self._listed.values()),
+            busy_ns=busy_ns,
+            ended=ended,
+            clock_limits=kernel.clock_limits(self.machine),
+            gap=gap,
+        )
+
+    def apply(self, masks: Masks) -> None:
+        if not self._settings.daemon.dry_run:
+            wanted = ((self._listed.get(tid), cpus) for tid, cpus in masks.items())
+            self._keeper.apply({t.tid: Order(t.pid, t.start_ns, cpus) for t, cpus in wanted if t})
+
+    def sweep(self) -> None:
+        """Release heirs now, without waiting for the next sample."""
+        self._keeper.sweep()
+
+    def close(self) -> None:
+        self.counters.close()  # first, since releasing needs descriptors
+        if not self._settings.daemon.dry_run and (stuck := self._keeper.close()):
+            log.warning("cannot release %s: %s", recovery.describe(stuck), NEEDS_SYS_NICE)
+
+    def _follow_hotplug(self) -> None:
+        if (online := self._kernel.online()) == self._online:
+            return
+        self._online = online
+        try:
+            machine = self._kernel.machine(self._settings.daemon.classes)
+        except HmpdError as error:
+            log.warning("keeping the old classes: %s", error)
+            return
+        if machine != self.machine:
+            self.machine = machine
+            self.counters.close()
+            self.counters = self._kernel.counters(machine, self._settings.counters)
+
+    def _count(self, processes: Sequence[Process]) -> Mapping[int, Mapping[str, Counts]]:
+        busy = [
+            thread
+            for process in processes
+            for thread in process.in_view.values()
+            if thread.busy_until_ns > self._now_ns and not thread.stat.kernel_thread
+        ]
+        busy.sort(key=lambda thread: thread.run_ns + thread.wait_ns, reverse=True)
+        return self.counters.read([Watched(t.tid, t.stat.start_ns) for t in busy])
+
+    def _describe(
+        self,
+        process: Process,
+        counts: Mapping[int, Mapping[str, Counts]],
+        progress: Mapping[int, float],
+    ) -> Iterator[ThreadSample]:
+        if not (owner := self._facts.owner(process)):
+            return
+        leader, launched_ns = process.leader, process.launched_ns
+        for tid, thread in process.in_view.items():
+            if not (affinity := self._facts.affinity(process.pid, thread)):
+                continue
+            stat = thread.stat
+            allowed = self._narrowed_to(thread, affinity)
+            weight, over_quota = self._facts.share(affinity.cgroup)
+            yield ThreadSample(
+                tid=tid,
+                pid=process.pid,
+                program=leader.name,
+                name=stat.name,
+                cpu=stat.cpu,
+                run_ns=thread.run_ns,
+                wait_ns=thread.wait_ns,
+                counters=counts.get(tid, {}),
+                progress=progress.get(tid),
+                allowed=allowed,
+                start_ns=stat.start_ns,
+                ppid=leader.ppid,
+                uid=owner.uid,
+                cgroup=affinity.cgroup.name,
+                nice=leader.nice,
+                sched_policy=stat.policy,
+                cpuset=None if affinity.free >= self.machine.cpus else affinity.free,
+                cpu_weight=weight,
+                over_quota=over_quota,
+                launcher=launched_ns is not None and self._now_ns - launched_ns < LATELY_NS,
+                exempt=self._exemption(thread, allowed, owner.claimed),
+            )
+
+    def _narrowed_to(self, thread: Thread, affinity: Affinity) -> CpuSet | None:
+        """A thread's mask, if someone else narrowed it."""
+        seen = thread.tid, thread.stat.start_ns, affinity
+        if self._keeper.holds(*seen) or affinity.unrestricted or self._keeper.owes(*seen):
+            return None
+        return affinity.mask
+
+    def _exemption(self, thread: Thread, allowed: CpuSet | None, claimed: bool) -> Reason | None:
+        kernel, stat = self._kernel, thread.stat
+        setback = self._keeper.setbacks.get(thread.tid)
+        if setback and setback.start_ns == stat.start_ns:
+            if setback.reason is Reason.REFUSED and setback.lasting:
+                self._refused[thread.tid, stat.start_ns] = self._now_ns + _RETRY_NS
+            return setback.reason
+        if stat.kernel_thread:
+            return Reason.KERNEL_THREAD
+        if claimed:
+            return Reason.OTHER_MANAGER
+        if kernel.arm and (stat.ran_guest or _VCPU_NAME.fullmatch(stat.name)):
+            return Reason.VCPU
+        if stat.cpu in kernel.isolated or (allowed and allowed & kernel.isolated):
+            return Reason.ISOLATED
+        if (thread.tid, stat.start_ns) in self._refused:
+            return Reason.REFUSED
+        return None if self._keeper.can_record else Reason.NO_LEDGER

@@ -1,0 +1,150 @@
+"""Finds the threads that have inherited a mask of ours.
+
+An heir has the mask, started while the pin held, and descends from the pinned thread's process
+or is an orphan in its cgroup. Ids are handed out in order, so a sweep need look only at those
+given since the last one, and costs next to nothing on a machine that starts nothing.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hmpd.linux.affinity import Affinity, read_affinity
+from hmpd.linux.claims import claimant, claimed_by_another
+from hmpd.linux.kernel import Kernel
+from hmpd.linux.ledger import Pin
+from hmpd.linux.procfs import TICK_NS, Stat
+
+FORK_NS = 250_000_000
+"""How long a fork may take. It copies the mask first, and shows the child last."""
+
+_MAX_NEW_IDS = 20_000  # past this, listing every thread is cheaper
+_MAX_CATCH_UPS = 8
+
+
+class _Mark(NamedTuple):
+    time_ns: int
+    last_id: int
+    forks: int
+
+
+class Heirs:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._marks: deque[_Mark] = deque()  # the oldest is where the next sweep begins
+
+    def begin(self) -> None:
+        """Note that no heir exists yet."""
+        self._marks = deque([self._mark()])
+
+    def find(self, pins: Sequence[Pin]) -> list[Pin]:
+        """Entries for the heirs that have none. Without `begin`, it looks at every thread."""
+        kernel, mark = self._kernel, self._mark()
+        online = kernel.online()
+        # A thread with every CPU has nothing of ours, unless hotplug is hiding the difference.
+        hidden = any(pin.new & online in (online, frozenset()) for pin in pins)
+        family = _Family(kernel, pins)
+        heirs = []
+        for tid in self._newcomers(mark):
+            mask = kernel.affinity(tid)
+            if mask is not None and (hidden or mask != online) and (heir := family.heir(tid)):
+                heirs.append(heir)
+        self._marks.append(mark)
+        return heirs
+
+    def cleared(self, pins: Sequence[Pin]) -> list[Pin]:
+        """After a sweep that found no heir: the entries that can still have one."""
+        swept_ns = self._marks[-1].time_ns
+        while len(self._marks) > 1 and self._marks[1].time_ns < swept_ns - FORK_NS:
+            self._marks.popleft()
+            for pin in pins:
+                pin.since_ns = max(pin.since_ns, self._marks[0].time_ns)
+        return [pin for pin in pins if pin.until_ns is None or pin.until_ns >= swept_ns]
+
+    def _mark(self) -> _Mark:
+        return _Mark(self._kernel.now_ns(), self._kernel.last_id(), self._kernel.totals().forks)
+
+    def _newcomers(self, mark: _Mark) -> Iterator[int]:
+        """The ids given out lately, and then those given out meanwhile."""
+        kernel = self._kernel
+        first = self._marks[0] if self._marks else None
+        if first and mark.forks - first.forks <= mark.last_id - first.last_id <= _MAX_NEW_IDS:
+            yield from range(first.last_id + 1, mark.last_id + 1)
+        else:  # the ids may have wrapped round
+            for pid in kernel.pids():
+                yield from kernel.tids(pid)
+        seen = mark.last_id
+        for _ in range(_MAX_CATCH_UPS):
+            if not seen < (last := kernel.last_id()) <= seen + _MAX_NEW_IDS:
+                break
+            yield from range(seen + 1, last + 1)
+            seen = last
+
+
+class _Family:
+    """The pins, arranged for asking whether a thread descends from one."""
+
+    def __init__(self, kernel: Kernel, pins: Sequence[Pin]) -> None:
+        self._kernel = kernel
+        self._known = {(pin.tid, pin.start_ns) for pin in pins}
+        self._earliest_ns = min(pin.since_ns for pin in pins) - TICK_NS
+        self._by_pid: dict[int, list[Pin]] = defaultdict(list)
+        self._by_cgroup: dict[str, list[Pin]] = defaultdict(list)
+        for pin in pins:
+            self._by_pid[pin.pid].append(pin)
+            self._by_cgroup[pin.cgroup].append(pin)
+
+    def heir(self, tid: int) -> Pin | None:
+        kernel = self._kernel
+        stat = kernel.stat(tid, tid)
+        if not stat or stat.dead or stat.kernel_thread or stat.start_ns < self._earliest_ns:
+            return None
+        if (tid, stat.start_ns) in self._known or not (status := kernel.status(tid)):
+            return None
+        if not (affinity := read_affinity(kernel, status.pid, tid)):
+            return None
+        for pin, branch in self._forebears(status.pid, stat, affinity):
+            if _held_at(pin, branch.start_ns) and affinity.shows(pin.new):
+                self._known.add((tid, stat.start_ns))
+                cgroup = affinity.cgroup.name
+                return Pin(status.pid, tid, stat.start_ns, cgroup, pin.old, pin.new, stat.start_ns)
+        return None
+
+    def _forebears(self, pid: int, thread: Stat, affinity: Affinity) -> Iterator[tuple[Pin, Stat]]:
+        """Each pin that a thread may descend from, with the first of the line that leads to it."""
+        kernel, branch, branch_pid = self._kernel, thread, None
+        while process := kernel.stat(pid, pid):
+            if process.start_ns > branch.start_ns:  # the parent has gone, and its id was reused
+                break
+            for pin in self._by_pid.get(pid, ()):
+                if process.start_ns <= pin.start_ns:
+                    yield pin, branch
+            if process.start_ns < self._earliest_ns:
+                if branch_pid is None or not self._adopted(branch_pid, branch, process):
+                    return
+                break
+            if branch_pid is not None and self._adopted(branch_pid, branch, process):
+                yield from self._beside(branch_pid, branch, affinity)
+            branch, branch_pid, pid = process, pid, process.ppid
+        if branch_pid is not None:
+            yield from self._beside(branch_pid, branch, affinity)
+
+    def _beside(self, pid: int, orphan: Stat, affinity: Affinity) -> Iterator[tuple[Pin, Stat]]:
+        pins = self._by_cgroup.get(affinity.cgroup.name)
+        if pins and not claimed_by_another(self._kernel, pid):
+            yield from ((pin, orphan) for pin in pins)
+
+    def _adopted(self, pid: int, child: Stat, parent: Stat) -> bool:
+        """Whether a process is an orphan. /proc does not say, nor who is a subreaper."""
+        kernel = self._kernel
+        return (
+            child.ppid == 1
+            or child.session not in (parent.session, pid)  # it can have had that from neither
+            or claimant(kernel, pid) == child.ppid
+            or kernel.cgroup(pid, pid) != kernel.cgroup(child.ppid, child.ppid)
+        )
+
+
+def _held_at(pin: Pin, start_ns: int) -> bool:
+    """Start times are rounded down to a tick."""
+    return pin.since_ns - TICK_NS < start_ns and (pin.until_ns is None or start_ns <= pin.until_ns)

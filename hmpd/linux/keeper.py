@@ -1,0 +1,228 @@
+"""Makes pins and undoes them. Each is written down first, and kept until it has no heir."""
+
+import errno
+import logging
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from hmpd.core.guard import FAIR_POLICIES
+from hmpd.linux import ledger
+from hmpd.linux.affinity import Affinity, read_affinity
+from hmpd.linux.heirs import FORK_NS, Heirs
+from hmpd.linux.kernel import Kernel
+from hmpd.linux.ledger import Pin, Store
+from hmpd.linux.procfs import Stat
+from hmpd.model import CpuSet, Reason
+
+log = logging.getLogger(__name__)
+
+NEEDS_SYS_NICE = "moving another user's threads needs CAP_SYS_NICE"
+
+_MAX_GENERATIONS = 8  # of heirs in one sweep; the next sweep takes up any more
+_POLL_S = 0.01
+
+
+class Order(NamedTuple):
+    pid: int
+    start_ns: int
+    cpus: CpuSet
+
+
+class Setback(NamedTuple):
+    """Why a thread does not have the mask that was ordered."""
+
+    start_ns: int
+    reason: Reason
+    lasting: bool = True
+
+
+class Keeper:
+    def __init__(self, kernel: Kernel, store: Store) -> None:
+        self._kernel = kernel
+        self._store = store
+        self._heirs = Heirs(kernel)
+        self._pins: list[Pin] = []
+        self._seen: dict[int, Affinity] = {}  # how each held thread looked last
+        self._only_uid: int | None = None
+        self._said: set[str] = set()
+        self.held: dict[int, Pin] = {}
+        self.setbacks: dict[int, Setback] = {}  # for the next sample to take
+        self.can_record = True
+        self.released = 0
+
+    def take_over(self, pins: Iterable[Pin], only_uid: int | None) -> None:
+        """Become responsible for a dead daemon's pins."""
+        self._pins, self._only_uid = list(pins), only_uid
+
+    def apply(self, orders: Mapping[int, Order]) -> None:
+        """Hold these masks and release all others."""
+        for tid, pin in list(self.held.items()):
+            if (order := orders.get(tid)) is None or order.start_ns != pin.start_ns:
+                self._check(pin)
+                self.held.pop(tid, None)
+        if not self._pins and orders:
+            self._heirs.begin()
+        planned = [new for tid, order in orders.items() if (new := self._plan(tid, order))]
+        self._pins += planned
+        if planned or not self.can_record:
+            self._record()
+        for pin in planned:
+            if not (self.can_record and self._move(pin)):
+                self._pins.remove(pin)
+                self.held.pop(pin.tid, None)
+        if not self.can_record:
+            self.held.clear()
+        if self._loose():
+            self.sweep()
+
+    def holds(self, tid: int, start_ns: int, affinity: Affinity) -> bool:
+        """Whether a thread has the mask that we gave it. If it has lost that, it is let go."""
+        pin = self.held.get(tid)
+        if pin is None or pin.start_ns != start_ns:
+            return False
+        before, self._seen[tid] = self._seen[tid], affinity
+        if affinity.shows(pin.new):
+            return True
+        del self.held[tid]
+        # Hotplug can wipe a mask, and before Linux 6.2 so does every change of cpuset.
+        wiped = (before.free, before.cgroup) != (affinity.free, affinity.cgroup)
+        if not (wiped and affinity.unrestricted):
+            self.setbacks[tid] = Setback(start_ns, Reason.TAKEN_OVER)
+        return False
+
+    def owes(self, tid: int, start_ns: int, affinity: Affinity) -> bool:
+        """Whether a thread has a mask of ours that the kernel has refused to take off."""
+        return any(
+            (pin.tid, pin.start_ns) == (tid, start_ns) and affinity.shows(pin.new)
+            for pin in self._pins
+            if pin.until_ns is None
+        )
+
+    def sweep(self) -> None:
+        """Release the threads that are no longer held, and all heirs."""
+        self._seen = {tid: self._seen[tid] for tid in self.held}
+        if not self._pins:
+            return
+        before = len(self._pins)
+        freed, loose = [], self._loose()
+        for _ in range(_MAX_GENERATIONS):
+            freed += [pin for pin in loose if self._release(pin)]
+            loose = self._heirs.find(self._pins)
+            if not loose:
+                self._pins = self._heirs.cleared(self._pins)
+                break
+            self._pins += loose
+            with suppress(OSError):  # their own heirs may outlive the entry that led to them
+                self._write()
+        until_ns = self._kernel.now_ns() + FORK_NS
+        for pin in freed:
+            pin.until_ns = until_ns
+        if freed or len(self._pins) != before:
+            with suppress(OSError):  # the ledger as it stands only errs towards undoing more
+                self._write()
+
+    def close(self) -> list[int]:
+        """Release everything. Returns the threads that the kernel would not let us release."""
+        self.held.clear()
+        self.sweep()
+        deadline_ns = self._kernel.now_ns() + FORK_NS
+        while self._may_be_forking() and self._kernel.now_ns() < deadline_ns:
+            self._kernel.sleep(_POLL_S)
+        self.sweep()
+        self._pins = self._loose()
+        with suppress(OSError):
+            self._write()
+        return sorted({pin.tid for pin in self._pins})
+
+    def _may_be_forking(self) -> bool:
+        return any((stat := self._stat(pin)) and stat.state in "RD" for pin in self._pins)
+
+    def _loose(self) -> list[Pin]:
+        return [p for p in self._pins if p.until_ns is None and self.held.get(p.tid) is not p]
+
+    def _stat(self, pin: Pin) -> Stat | None:
+        """The pinned thread, unless it has gone."""
+        stat = self._kernel.stat(pin.pid, pin.tid)
+        return stat if stat and stat.start_ns == pin.start_ns and not stat.dead else None
+
+    def _check(self, pin: Pin) -> None:
+        """Notice a change that someone made since the sample."""
+        if (affinity := read_affinity(self._kernel, pin.pid, pin.tid)) and self._stat(pin):
+            self.holds(pin.tid, pin.start_ns, affinity)
+
+    def _plan(self, tid: int, order: Order) -> Pin | None:
+        held = self.held.get(tid)
+        if held and held.new == order.cpus:
+            return None
+        if not (affinity := read_affinity(self._kernel, order.pid, tid)):
+            return None
+        old, now_ns = held.old if held else affinity.mask, self._kernel.now_ns()
+        return Pin(order.pid, tid, order.start_ns, affinity.cgroup.name, old, order.cpus, now_ns)
+
+    def _move(self, pin: Pin) -> bool:
+        """Make a pin that has been written down. The checks come as late as they can."""
+        affinity = read_affinity(self._kernel, pin.pid, pin.tid)
+        stat = self._stat(pin)
+        if not affinity or not stat or stat.policy not in FAIR_POLICIES:
+            return False
+        if not self.holds(pin.tid, pin.start_ns, affinity) and (
+            not affinity.unrestricted or pin.tid in self.setbacks
+        ):
+            return False
+        try:
+            self._kernel.set_affinity(pin.tid, pin.new)
+        except OSError as error:
+            if lasting := error.errno == errno.EPERM:
+                self._say_once(f"cannot move thread {pin.tid}: {NEEDS_SYS_NICE}")
+            self.setbacks[pin.tid] = Setback(pin.start_ns, Reason.REFUSED, lasting)
+            return False
+        self.held[pin.tid], self._seen[pin.tid] = pin, affinity
+        stat = self._kernel.stat(pin.tid, pin.tid)
+        if stat and stat.start_ns != pin.start_ns:  # the id changed hands just before the move
+            status = self._kernel.status(pin.tid)
+            pin.pid, pin.start_ns = status.pid if status else pin.pid, stat.start_ns
+            del self.held[pin.tid]
+        return True
+
+    def _release(self, pin: Pin) -> bool:
+        """Take our mask off a thread, if it still has it. False if that must be tried again."""
+        kernel = self._kernel
+        if (held := self.held.get(pin.tid)) and held.start_ns == pin.start_ns:
+            return True  # it has moved on to another class
+        affinity = read_affinity(kernel, pin.pid, pin.tid)
+        stat = self._stat(pin)
+        if not affinity or not stat or stat.kernel_thread or not affinity.shows(pin.new):
+            return True
+        if self._only_uid is not None:
+            status = kernel.status(pin.tid)
+            if status and self._only_uid not in (status.uid, status.effective_uid):
+                return False
+        try:
+            # Not the old mask: that would keep the thread out of CPUs that its cpuset gains.
+            kernel.set_affinity(pin.tid, kernel.possible - (kernel.isolated - pin.old))
+        except ProcessLookupError:
+            return True
+        except OSError:
+            return False
+        self.released += 1
+        return True
+
+    def _record(self) -> None:
+        try:
+            self._store.write(ledger.encode(self._pins, self._kernel))
+            self.can_record = True
+        except OSError as error:
+            self.can_record = False
+            self._say_once(f"cannot write {self._store}, so nothing is pinned: {error.strerror}")
+
+    def _write(self) -> None:
+        if self._pins:
+            self._store.write(ledger.encode(self._pins, self._kernel))
+        else:
+            self._store.remove()
+
+    def _say_once(self, text: str) -> None:
+        if (cause := text.rpartition(": ")[2]) not in self._said:
+            self._said.add(cause)
+            log.warning("%s", text)

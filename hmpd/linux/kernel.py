@@ -1,0 +1,201 @@
+"""Every question that the backend asks of the system, and every change that it makes.
+
+Nothing else in the backend touches the system, so all of it can run on a fake kernel. A thread
+may exit at any moment: a question about one that is gone is answered with None.
+"""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from hmpd.config import CounterSettings
+from hmpd.cpulist import parse_cpus
+from hmpd.linux import procfs, sensors
+from hmpd.linux.cgroups import Cgroup, CgroupTree, Share, parse_cgroup
+from hmpd.linux.counters import CounterPool
+from hmpd.linux.procfs import Stat, Status, Totals
+from hmpd.linux.topology import read_topology
+from hmpd.model import CpuSet, Machine
+
+T = TypeVar("T")
+
+_GONE = (FileNotFoundError, ProcessLookupError, PermissionError)  # the last is hidepid's
+_READ_BYTES = 8192
+_CPUS = "/sys/devices/system/cpu"
+
+
+class Kernel(Protocol):
+    pid: int  # hmpd's own
+    boot_id: str
+    pid_namespace: int
+    arm: bool
+    possible: CpuSet
+    isolated: CpuSet
+
+    def now_ns(self) -> int:
+        """Time since boot, on the clock of threads' start times."""
+
+    def suspended_ns(self) -> int:
+        """How much of that the machine has spent suspended."""
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def online(self) -> CpuSet: ...
+
+    def machine(self, classes: str | None) -> Machine: ...
+
+    def clock_limits(self, machine: Machine) -> Mapping[str, float] | None: ...
+
+    def counters(self, machine: Machine, settings: CounterSettings) -> CounterPool: ...
+
+    def totals(self) -> Totals: ...
+
+    def last_id(self) -> int:
+        """The id given to the newest process or thread."""
+
+    def pids(self) -> Sequence[int]: ...
+
+    def tids(self, pid: int) -> Sequence[int]: ...
+
+    def process_clock(self, pid: int) -> int | None:
+        """Nanoseconds that all of a process's threads have run."""
+
+    def times(self, pid: int, tid: int) -> tuple[int, int] | None:
+        """Nanoseconds that a thread has run, and has waited to."""
+
+    def stat(self, pid: int, tid: int) -> Stat | None: ...
+
+    def status(self, tid: int) -> Status | None: ...
+
+    def lock_limit(self, pid: int) -> int | None: ...
+
+    def cgroup(self, pid: int, tid: int) -> Cgroup | None: ...
+
+    def cpuset(self, cgroup: Cgroup) -> CpuSet | None: ...
+
+    def share(self, cgroup: Cgroup) -> Share: ...
+
+    def affinity(self, tid: int) -> CpuSet | None:
+        """The online CPUs in a thread's mask."""
+
+    def set_affinity(self, tid: int, cpus: CpuSet) -> None:
+        """Raises OSError."""
+
+
+class LinuxKernel:
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.boot_id = _read("/proc/sys/kernel/random/boot_id").decode().strip()
+        self.pid_namespace = _ask(lambda: Path("/proc/self/ns/pid").stat().st_ino) or 0
+        self.arm = platform.machine().startswith(("arm", "aarch64"))
+        self.possible = _cpus("possible")
+        self.isolated = _ask(_cpus, "isolated") or frozenset()
+        self._has_schedstat = Path("/proc/self/schedstat").exists()
+        self._cgroups = CgroupTree(os.fsdecode(Path("/proc/self/mountinfo").read_bytes()))
+        self.cpuset = self._cgroups.cpuset
+        self.share = self._cgroups.share
+
+    def now_ns(self) -> int:
+        return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+    def suspended_ns(self) -> int:
+        return self.now_ns() - time.monotonic_ns()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def online(self) -> CpuSet:
+        return _cpus("online")
+
+    def machine(self, classes: str | None) -> Machine:
+        return read_topology(classes=classes).machine
+
+    def clock_limits(self, machine: Machine) -> Mapping[str, float] | None:
+        return sensors.clock_limits(machine)
+
+    def counters(self, machine: Machine, settings: CounterSettings) -> CounterPool:
+        return CounterPool(machine, settings)
+
+    def totals(self) -> Totals:
+        return procfs.parse_totals(_read("/proc/stat"))
+
+    def last_id(self) -> int:
+        return int(_read("/proc/loadavg").split()[-1])
+
+    def pids(self) -> Sequence[int]:
+        return _ids("/proc")
+
+    def tids(self, pid: int) -> Sequence[int]:
+        return _ask(_ids, f"/proc/{pid}/task") or ()
+
+    def process_clock(self, pid: int) -> int | None:
+        try:
+            return time.clock_gettime_ns((~pid << 3) | 2)  # the id that clock_getcpuclockid gives
+        except OSError:
+            return None
+
+    def times(self, pid: int, tid: int) -> tuple[int, int] | None:
+        if self._has_schedstat:
+            return _parse(procfs.parse_schedstat, f"/proc/{pid}/task/{tid}/schedstat")
+        return (stat.cpu_ns, 0) if (stat := self.stat(pid, tid)) else None
+
+    def stat(self, pid: int, tid: int) -> Stat | None:
+        return _parse(procfs.parse_stat, f"/proc/{pid}/task/{tid}/stat")
+
+    def status(self, tid: int) -> Status | None:
+        return _parse(procfs.parse_status, f"/proc/{tid}/status")
+
+    def lock_limit(self, pid: int) -> int | None:
+        return _parse(procfs.parse_lock_limit, f"/proc/{pid}/limits")
+
+    def cgroup(self, pid: int, tid: int) -> Cgroup | None:
+        # A kernel built without cgroups has no such file, and everything is in the root.
+        found = _parse(parse_cgroup, f"/proc/{pid}/task/{tid}/cgroup")
+        return found or (parse_cgroup(b"") if self.stat(pid, tid) else None)
+
+    def affinity(self, tid: int) -> CpuSet | None:
+        try:
+            return frozenset(os.sched_getaffinity(tid))
+        except _GONE:
+            return None
+
+    def set_affinity(self, tid: int, cpus: CpuSet) -> None:
+        os.sched_setaffinity(tid, cpus)
+
+
+def _ask(question: Callable[..., T], *arguments: str) -> T | None:
+    try:
+        return question(*arguments)
+    except _GONE:
+        return None
+
+
+def _parse(parser: Callable[[bytes], T], path: str) -> T | None:
+    try:
+        data = _read(path)
+    except _GONE:
+        return None
+    return parser(data) if data else None
+
+
+def _read(path: str) -> bytes:
+    """A file that the kernel writes in one piece. This costs a third of `Path.read_bytes`."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        data = chunk = os.read(descriptor, _READ_BYTES)
+        while len(chunk) == _READ_BYTES:
+            data += (chunk := os.read(descriptor, _READ_BYTES))
+        return data
+    finally:
+        os.close(descriptor)
+
+
+def _ids(folder: str) -> list[int]:
+    return [int(name) for name in os.listdir(folder) if name.isdigit()]  # noqa: PTH208
+
+
+def _cpus(name: str) -> CpuSet:
+    return parse_cpus(_read(f"{_CPUS}/{name}").decode())

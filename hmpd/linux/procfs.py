@@ -1,0 +1,101 @@
+"""Parsers for the lines of /proc. They take bytes, since a thread's name can hold any."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
+
+_PF_KTHREAD = 0x00200000
+# Fields of `stat`, numbered as in proc(5). The list after the name begins with field 3.
+_STATE, _PPID, _SESSION, _FLAGS, _CHILD_FAULTS, _USER, _SYSTEM = (
+    field - 3 for field in (3, 4, 6, 9, 11, 14, 15)
+)
+_NICE, _THREADS, _START, _CPU, _POLICY, _GUEST = (field - 3 for field in (19, 20, 22, 39, 41, 43))
+_LOCK_LIMIT = re.compile(rb"^Max file locks +(\d+)", re.MULTILINE)
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    ppid: int
+    session: int
+    start_ns: int  # since boot, rounded down to a tick
+    cpu: int
+    cpu_ns: int  # in whole ticks
+    threads: int  # in its process
+    child_faults: int  # grows whenever its process reaps a child
+    nice: int
+    policy: int
+    kernel_thread: bool
+    ran_guest: bool
+
+    @property
+    def dead(self) -> bool:
+        return self.state in "ZX"
+
+
+class Status(NamedTuple):
+    pid: int
+    uid: int
+    effective_uid: int
+    capabilities: int  # the effective ones, as bits
+    contained: bool  # in a PID namespace below ours
+
+
+class Totals(NamedTuple):
+    """The machine's running totals."""
+
+    busy_ns: Mapping[int, int]  # by online CPU
+    forks: int  # processes and threads made since boot
+
+
+def parse_stat(line: bytes) -> Stat:
+    head, _, tail = line.rpartition(b")")  # the name may hold brackets of its own
+    fields = tail.split()
+    return Stat(
+        os.fsdecode(head.partition(b"(")[2]),
+        fields[_STATE].decode(),
+        int(fields[_PPID]),
+        int(fields[_SESSION]),
+        int(fields[_START]) * TICK_NS,
+        int(fields[_CPU]),
+        (int(fields[_USER]) + int(fields[_SYSTEM])) * TICK_NS,
+        int(fields[_THREADS]),
+        int(fields[_CHILD_FAULTS]),
+        int(fields[_NICE]),
+        int(fields[_POLICY]),
+        bool(int(fields[_FLAGS]) & _PF_KTHREAD),
+        fields[_GUEST] != b"0",
+    )
+
+
+def parse_schedstat(line: bytes) -> tuple[int, int]:
+    """Nanoseconds spent running, and waiting for a CPU."""
+    run, wait, _ = line.split()
+    return int(run), int(wait)
+
+
+def parse_status(text: bytes) -> Status:
+    """psutil looks for `Uid:` anywhere in this file, so a thread's name could forge its user."""
+    fields = dict(line.partition(b":")[::2] for line in text.split(b"\n"))
+    uid, effective_uid, *_ = map(int, fields[b"Uid"].split())
+    contained = len(fields.get(b"NSpid", b"").split()) > 1
+    return Status(int(fields[b"Tgid"]), uid, effective_uid, int(fields[b"CapEff"], 16), contained)
+
+
+def parse_lock_limit(text: bytes) -> int | None:
+    """The soft limit on file locks in a `limits` file, unless there is none."""
+    return int(match[1]) if (match := _LOCK_LIMIT.search(text)) else None
+
+
+def parse_totals(text: bytes) -> Totals:
+    busy_ns, forks = {}, 0
+    for line in text.splitlines()[1:]:
+        if line.startswith(b"cpu"):
+            name, user, nice, system, _idle, _iowait, irq, softirq, *_ = line.split()
+            busy_ns[int(name[3:])] = sum(map(int, (user, nice, system, irq, softirq))) * TICK_NS
+        elif line.startswith(b"processes"):
+            forks = int(line.split()[1])
+    return Totals(busy_ns, forks)
