@@ -9,20 +9,26 @@ from pathlib import Path
 
 from hmpd.cli.options import add_classes
 from hmpd.cpulist import format_cpus
+from hmpd.files.archive import as_root
 from hmpd.linux.topology import Topology, read_topology
 from hmpd.text import printable, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--root", type=Path, default=Path("/"), metavar="DIR", help="read DIR/sys and DIR/proc"
+        "--root",
+        type=Path,
+        default=Path("/"),
+        metavar="DIR",
+        help="read DIR/sys and DIR/proc, or a bug report",
     )
     add_classes(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    topology = read_topology(args.root, args.classes)
+    with as_root(args.root) as root:
+        topology = read_topology(root, args.classes)
     print(json.dumps(_as_json(topology)) if args.json else "\n".join(_as_text(topology)))
     return 0
 

@@ -16,8 +16,8 @@ _NAMES = {
     "llc_misses": ("ll_cache_miss_rd", "l3d_cache_refill", "l2d_cache_refill", "cache-misses"),
     "branch_misses": ("br_mis_pred", "br_mis_pred_retired", "branch-misses"),
 }
-_TYPE_HARDWARE = 0
-_GENERIC = {"cycles": 0, "instructions": 1, "llc_misses": 3, "branch_misses": 5}
+TYPE_HARDWARE = 0
+GENERIC_EVENTS = {0: "cycles", 1: "instructions", 3: "cache-misses", 5: "branch-misses"}
 
 
 class Pmu(NamedTuple):
@@ -47,7 +47,8 @@ def find_pmus(sysfs: Sysfs) -> list[Pmu]:
         if kind is None or not cpus & usable:
             continue
         if not listed[name] and len(covered) == 1:  # RISC-V lists none, but maps the generic ones
-            pmus.append(Pmu(name, _TYPE_HARDWARE, cpus & usable, _GENERIC))
+            generic = dict(zip(_NAMES, GENERIC_EVENTS, strict=True))
+            pmus.append(Pmu(name, TYPE_HARDWARE, cpus & usable, generic))
             continue
         # On Arm an event that the core lacks opens and reads zero, so only listed ones will do.
         # One that every PMU has comes first, so that classes can be compared.

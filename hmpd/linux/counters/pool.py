@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hmpd.config import CounterSettings
-from hmpd.linux.counters.probe import describe, probe
+from hmpd.linux.counters.probe import RAISE_LIMIT, describe, probe
 from hmpd.linux.counters.source import Request, Source
 from hmpd.linux.pmu import Pmu, find_pmus
 from hmpd.linux.sysfs import Sysfs
@@ -38,25 +38,15 @@ class CounterPool:
         self._cost = sum(len(request.pmu.events) for _, request in self._plan)
         self._max_threads = settings.max_threads
         self._open: dict[tuple[int, int], _ThreadCounters] = {}
-        self._refused: set[tuple[int, int]] = set()
+        self._refused: dict[tuple[int, int], str] = {}
+        self._shortage = ""
         self._short_for = 0  # intervals left in which nothing more is opened
-        self._first_limit: int | None = None
         self.available = bool(self._plan)
         self.problem = found.problem and f"no hardware counters: {found.problem}"
 
     def read(self, threads: Sequence[Watched]) -> dict[int, dict[str, Counts]]:
         """Counts since the last call, by tid and class. `threads` come busiest first."""
-        counts = {}
-        if self.available:
-            keys = [(thread.tid, thread.start_ns) for thread in threads]
-            self._refused.intersection_update(keys)
-            wanted = [key for key in keys if key not in self._refused]
-            room = self._room(len(wanted))
-            # Threads of about equal load swap places all the time; that is no reason to reopen.
-            for key in self._open.keys() - wanted[: 2 * room]:
-                self._open.pop(key).close()
-            counts = dict(self._collect())
-            self._admit([key for key in wanted if key not in self._open][: room - len(self._open)])
+        counts = self._read([(t.tid, t.start_ns) for t in threads]) if self.available else {}
         if self.problem:
             _say_once(self.problem)
         return counts
@@ -68,29 +58,26 @@ class CounterPool:
 
     def close(self) -> None:
         self.reset()
-        if self._first_limit is not None:
-            _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(self._first_limit, hard), hard))
-            self._first_limit = None
 
-    def _room(self, threads: int) -> int:
-        """How many threads fit in half of the descriptors; the rest of hmpd needs some too.
-
-        The soft limit is raised only when it binds, since programs started later inherit it.
-        """
+    def _read(self, keys: Sequence[tuple[int, int]]) -> dict[int, dict[str, Counts]]:
+        self._refused = {key: self._refused[key] for key in keys if key in self._refused}
+        wanted = [key for key in keys if key not in self._refused]
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        fit = limit // 2 // self._cost  # the rest of hmpd needs descriptors too
         most = min(self._max_threads, MAX_DESCRIPTORS // self._cost)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if soft < (needed := min(2 * self._cost * min(threads, most), hard)):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-            self._first_limit = self._first_limit or soft
-            soft = needed
-        fit = soft // 2 // self._cost
-        if fit < min(threads, most):
-            self.problem = (
-                f"counters are kept on only {fit} threads, since {soft} descriptors are allowed; "
-                "raise `ulimit -n` or LimitNOFILE="
-            )
-        return max(min(fit, most), len(self._open))
+        room = min(fit, most)
+        # Threads of about equal load swap places all the time; that is no reason to reopen.
+        for key in self._open.keys() - wanted[: 2 * room]:
+            self._open.pop(key).close()
+        counts = dict(self._collect())
+        free = max(0, room - len(self._open))
+        self._admit([key for key in wanted if key not in self._open][:free])
+
+        why = self._shortage or next(iter(self._refused.values()), "")
+        if not why and fit < min(len(wanted), most):
+            why = f"the limit of {limit} descriptors leaves room for {fit}; {RAISE_LIMIT}"
+        self.problem = f"some threads have no counters: {why}" if why else None
+        return counts
 
     def _collect(self) -> Iterator[tuple[int, dict[str, Counts]]]:
         for key, counters in list(self._open.items()):
@@ -104,17 +91,17 @@ class CounterPool:
         if self._short_for:
             self._short_for -= 1
             return
+        self._shortage = ""
         for key in keys[: max(1, MAX_OPENS // self._cost)]:
             try:
                 self._open[key] = _ThreadCounters(self._source, key[0], self._plan)
             except OSError as error:
-                if error.errno in (errno.ESRCH, errno.ENODEV):  # the thread or a CPU has just gone
-                    continue
-                self.problem = f"some threads have no counters: {describe(error)}"
                 if error.errno in (errno.EMFILE, errno.ENFILE):
+                    self._shortage = describe(error)
                     self._back_off()
                     return
-                self._refused.add(key)
+                if error.errno not in (errno.ESRCH, errno.ENODEV):  # the thread or a CPU just went
+                    self._refused[key] = describe(error)
 
     def _back_off(self) -> None:
         """Give half of the descriptors back: the ledger needs them more."""

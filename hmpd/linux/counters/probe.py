@@ -6,29 +6,34 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from hmpd.errors import HmpdError
+from hmpd.linux.counters import python_perf
 from hmpd.linux.counters.source import Request, Source
 from hmpd.linux.counters.syscall import SyscallGroup
 from hmpd.linux.pmu import Pmu
 from hmpd.linux.sysfs import Sysfs
 
 UPSTREAM_PARANOID = 2  # higher levels are a patch of Debian's and Ubuntu's
-DENIED = (errno.EACCES, errno.EPERM)
-_UNSUPPORTED = (errno.ENOENT, errno.EINVAL, errno.EOPNOTSUPP)
+RAISE_LIMIT = "raise `ulimit -n` or LimitNOFILE="
 
-NO_PMU = (
-    "the kernel offers no core PMU. In a virtual machine, have the host pass one through; "
-    "on a board, the device tree needs a pmu node and the kernel CONFIG_HW_PERF_EVENTS"
+_UNSUPPORTED = (errno.ENOENT, errno.EINVAL, errno.EOPNOTSUPP)
+_GET_A_PMU = (
+    "in a virtual machine, have the host pass its PMU through; on a board, the device tree "
+    "needs a pmu node and the kernel CONFIG_HW_PERF_EVENTS"
 )
 
 
 class Probe(NamedTuple):
     """What opened, or else why nothing did."""
 
+    cause: str = ""
+    remedy: str = ""
+    too_paranoid: bool = False
     source: Source = SyscallGroup
     requests: Sequence[Request] = ()  # one for each PMU, with only the events that opened
-    problem: str | None = None
-    denied: bool = False
+
+    @property
+    def problem(self) -> str | None:
+        return f"{self.cause}. To get them: {self.remedy}" if self.cause else None
 
 
 def paranoid_level(sysfs: Sysfs) -> int | None:
@@ -38,26 +43,33 @@ def paranoid_level(sysfs: Sysfs) -> int | None:
 def probe(source_name: str, pmus: Sequence[Pmu]) -> Probe:
     """Open each PMU's events on the calling thread."""
     if source_name == "none":
-        return Probe(problem="counters.source is 'none'; set it to 'syscall' to use them")
+        return Probe("counters.source is 'none'", "set it to 'syscall'")
     try:
-        source = _load(source_name)
+        source = python_perf.load() if source_name == "python-perf" else SyscallGroup
         requests = [request for pmu in pmus if (request := _what_opens(source, pmu))]
-    except HmpdError as error:
-        return Probe(problem=str(error))
+    except ImportError as error:
+        return Probe(
+            f"python-perf is not usable ({error})",
+            "install linux-perf or python3-perf 6.16 or later for the Python that runs hmpd, "
+            "or set counters.source to 'syscall'",
+        )
+    except PermissionError as error:
+        return _denial(error)
     except OSError as error:
-        return Probe(problem=_refusal(error), denied=error.errno in DENIED)
+        remedy = RAISE_LIMIT if error.errno == errno.EMFILE else "use a kernel with perf events"
+        return Probe(_failure(error), remedy)
+    if not pmus:
+        return Probe("the kernel offers no core PMU", _GET_A_PMU)
     if not requests:
-        names = ", ".join(pmu.name for pmu in pmus)
-        return Probe(problem=f"{names} has none of the events that hmpd needs" if pmus else NO_PMU)
-    return Probe(source, requests)
+        return Probe(f"no event opens on {', '.join(pmu.name for pmu in pmus)}", _GET_A_PMU)
+    return Probe(source=source, requests=requests)
 
 
-def _load(name: str) -> Source:
-    if name == "syscall":
-        return SyscallGroup
-    from hmpd.linux.counters.python_perf import load  # the module costs 12 MB
-
-    return load()
+def describe(error: OSError) -> str:
+    """Words for a failure to count one thread, where counting works in general."""
+    if isinstance(error, PermissionError):
+        return "counting another user's threads, or a protected program's, needs CAP_PERFMON"
+    return f"{_failure(error)}; {RAISE_LIMIT}" if error.errno == errno.EMFILE else _failure(error)
 
 
 def _what_opens(source: Source, pmu: Pmu) -> Request | None:
@@ -70,7 +82,7 @@ def _what_opens(source: Source, pmu: Pmu) -> Request | None:
 
 def _widest_group(source: Source, request: Request) -> Request | None:
     """Add events one by one, and leave out those that the PMU lacks or has no room for."""
-    widest = None
+    widest: Request | None = None
     for name, config in request.pmu.events.items():
         events = {**(widest.pmu.events if widest else {}), name: config}
         wider = request._replace(pmu=request.pmu._replace(events=events))
@@ -84,26 +96,19 @@ def _widest_group(source: Source, request: Request) -> Request | None:
     return widest
 
 
-def _refusal(error: OSError) -> str:
-    if error.errno not in DENIED:
-        return describe(error)
-    level = paranoid_level(Sysfs())
-    if level is not None and level > UPSTREAM_PARANOID:
-        return (
-            f"kernel.perf_event_paranoid is {level}, which refuses them without CAP_SYS_ADMIN. "
-            "Set it to 2 or grant that capability; `hmpd doctor` has the commands for both"
+def _denial(error: PermissionError) -> Probe:
+    level = paranoid_level(Sysfs()) or 0
+    if level > UPSTREAM_PARANOID and error.errno == errno.EACCES:  # seccomp filters give EPERM
+        return Probe(
+            f"kernel.perf_event_paranoid is {level}, which refuses them even with CAP_PERFMON",
+            "set it to 2, or grant CAP_SYS_ADMIN; `hmpd doctor` has the commands for both",
+            too_paranoid=True,
         )
-    return (
-        "a seccomp filter or security module refuses perf_event_open. "
-        "In a container, grant CAP_PERFMON; in a unit, add the call to SystemCallFilter="
+    return Probe(
+        "a seccomp filter or security module refuses perf_event_open",
+        "in a container, grant CAP_PERFMON; in a unit, add the call to SystemCallFilter=",
     )
 
 
-def describe(error: OSError) -> str:
-    """Words for a failure to count one thread."""
-    if error.errno in DENIED:
-        return "counting another user's threads, or a protected program's, needs CAP_PERFMON"
-    words = f"perf_event_open: {error.strerror} ({errno.errorcode.get(error.errno or 0, '?')})"
-    if error.errno == errno.EMFILE:
-        return f"{words}; raise `ulimit -n` or LimitNOFILE=, or lower counters.max_threads"
-    return words
+def _failure(error: OSError) -> str:
+    return f"perf_event_open: {error.strerror} ({errno.errorcode.get(error.errno or 0)})"

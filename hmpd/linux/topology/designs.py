@@ -100,7 +100,7 @@ def _by_register(sysfs: Sysfs, cpu: int, info: Mapping[str, str]) -> str:
 
 
 def _by_pmu(sysfs: Sysfs, online: CpuSet) -> dict[int, str]:
-    designs = {}
+    designs: dict[int, str] = {}
     for pmu, cpus in pmu_cpus(sysfs).items():
         cortex = (n for _, n, _ in _ARM if pmu.endswith(n.lower().replace("-", "_")))
         designs |= dict.fromkeys(cpus & online, _INTEL_PMUS.get(pmu) or next(cortex, pmu))

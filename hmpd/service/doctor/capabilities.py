@@ -1,0 +1,45 @@
+"""The caller's capabilities, and a way to try something with fewer of them."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+SYS_ADMIN, SYS_NICE, PERFMON = "CAP_SYS_ADMIN", "CAP_SYS_NICE", "CAP_PERFMON"
+BITS = {SYS_ADMIN: 21, SYS_NICE: 23, PERFMON: 38}
+
+_VERSION_3 = 0x20080522
+_Sets = ctypes.c_uint32 * 6  # effective, permitted and inheritable: low words, then high words
+_EFFECTIVE_LOW, _EFFECTIVE_HIGH = 0, 3
+
+Result = TypeVar("Result")
+
+
+def held() -> frozenset[str]:
+    """Those of `BITS` that this thread can use."""
+    sets = _call("capget", _Sets())
+    effective = sets[_EFFECTIVE_HIGH] << 32 | sets[_EFFECTIVE_LOW]
+    return frozenset(name for name, bit in BITS.items() if effective >> bit & 1)
+
+
+def with_only(names: Iterable[str], attempt: Callable[[], Result]) -> Result:
+    """Capabilities belong to a thread, so one that is about to end can give some up."""
+    keep = sum(1 << BITS[name] for name in names)
+
+    def weakened() -> Result:
+        sets = _call("capget", _Sets())
+        sets[_EFFECTIVE_LOW] &= keep
+        sets[_EFFECTIVE_HIGH] &= keep >> 32
+        _call("capset", sets)
+        return attempt()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(weakened).result()
+
+
+def _call(name: str, sets: "ctypes.Array[ctypes.c_uint32]") -> "ctypes.Array[ctypes.c_uint32]":
+    this_thread = (ctypes.c_uint32 * 2)(_VERSION_3, 0)
+    if ctypes.CDLL(None, use_errno=True)[name](this_thread, sets):
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return sets
