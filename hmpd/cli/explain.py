@@ -1,0 +1,16 @@
+"""hmpd explain"""
+
+import argparse
+
+from hmpd.cli.asking import add_client_options, add_target, show
+from hmpd.service import screens
+from hmpd.service.client import ask
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    add_client_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return show(args, ask(args.runtime_dir, "explain", {"id": args.id}), screens.explanation)

@@ -1,0 +1,92 @@
+"""Asks a running daemon. A plain socket starts faster than ZeroMQ, and says why it failed."""
+
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.paths import SERVICE_RUNTIME_DIR, default_runtime_dir
+from hmpd.service.wire import CHANGING, CONTROL_SOCKET, STATUS_SOCKET, Message, encode
+
+READ_PATIENCE_S = 1.6
+CHANGE_PATIENCE_S = 10.0  # a change is answered once an interval has carried it out
+RETRY_S = 0.05
+
+
+def ask(runtime_dir: Path | None, command: str, fields: Message | None = None) -> Message:
+    """The daemon's answer. Without a folder, this user's daemon is tried, then the service."""
+    return next(_converse(runtime_dir, {"command": command} | (fields or {})))
+
+
+def follow(runtime_dir: Path | None) -> Iterator[Message]:
+    """One event for each interval, until the daemon stops."""
+    messages = _converse(runtime_dir, {"command": "events"})
+    next(messages)  # the receipt
+    for event in messages:
+        if event.get("stopped"):
+            return
+        yield event
+    raise HmpdError("lost the connection to the daemon")
+
+
+def _converse(runtime_dir: Path | None, request: Message) -> Iterator[Message]:
+    changing = request["command"] in CHANGING
+    folders = [runtime_dir] if runtime_dir else [default_runtime_dir(), SERVICE_RUNTIME_DIR]
+    patience = CHANGE_PATIENCE_S if changing else READ_PATIENCE_S
+    deadline = time.monotonic() + patience
+    while (left := deadline - time.monotonic()) > 0:
+        # A swamped daemon drops its clients. Any request may be repeated without harm.
+        with (
+            suppress(BlockingIOError, ConnectionError, TimeoutError),
+            _connect(folders, changing, left) as connection,
+            connection.makefile("rb") as lines,
+        ):
+            connection.sendall(encode(request))
+            if (first := lines.readline()).endswith(b"\n"):
+                connection.settimeout(None)
+                yield _result(first)
+                yield from (_result(line) for line in lines if line.endswith(b"\n"))
+                return
+        time.sleep(RETRY_S)
+    raise HmpdError(f"the daemon did not answer in {patience:g} s; it is stopped or swamped")
+
+
+def _connect(folders: list[Path], changing: bool, timeout: float) -> socket.socket:
+    for folder in folders:
+        # Those who may use the control socket read through it too, since strangers cannot crowd it.
+        trusted = changing or os.access(folder / CONTROL_SOCKET, os.W_OK)
+        path = folder / (CONTROL_SOCKET if trusted else STATUS_SOCKET)
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(timeout)
+            try:
+                connection.connect(os.fspath(path))
+            except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+                continue
+            except PermissionError:
+                raise HmpdError(f"{path}: permission denied; {_who_may(path)}") from None
+            return connection.dup()
+    places = " or ".join(map(str, dict.fromkeys(folders)))
+    raise HmpdError(f"no daemon is running in {places}")
+
+
+def _who_may(path: Path) -> str:
+    try:
+        return f"only root, the user {path.owner()} and the group {path.group()} may change things"
+    except (OSError, KeyError):
+        return "the daemon belongs to another user"
+
+
+def _result(line: bytes) -> Message:
+    try:
+        reply = json.loads(line)
+        if "error" in reply:
+            raise (InputError if reply["status"] == InputError.status else HmpdError)(
+                reply["error"]
+            )
+        return dict(reply["result"])
+    except (ValueError, KeyError, TypeError):
+        raise HmpdError(f"the answer is not one of hmpd's: {line[:80]!r}") from None

@@ -1,0 +1,207 @@
+"""The daemon: it runs an interval when one is due, and serves clients in between."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from hmpd.config import Settings
+from hmpd.errors import HmpdError
+from hmpd.files.store import ModelStore
+from hmpd.linux.backend import LinuxBackend
+from hmpd.linux.runtime import lock
+from hmpd.model import Decision
+from hmpd.service import control, metrics
+from hmpd.service.history import History
+from hmpd.service.logbook import Logbook
+from hmpd.service.manager import Manager, checked_policy
+from hmpd.service.notify import Notifier
+from hmpd.service.pace import Pace, Parking
+from hmpd.service.reception import Reception, allow_many_files
+from hmpd.service.view import View
+from hmpd.service.wire import encode
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+SHORTEST_SAMPLE_S = 0.1  # the kernel counts a thread's time in ticks of up to 10 ms
+SCOPE_CHECK_S = 2.0
+
+
+class Daemon:
+    """Use it as `with Daemon(...) as daemon: daemon.run()`. Leaving releases every thread.
+
+    Making one checks the settings and takes the lock, and moves nothing. `reread` gives the
+    settings for a reload. A daemon that is `embedded` runs beside a command that is the real
+    job: it logs little, and leaves systemd and the metrics port to others.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        state_dir: Path,
+        runtime_dir: Path,
+        pids: Sequence[int] = (),
+        *,
+        record: Path | None = None,
+        reread: Callable[[], Settings] | None = None,
+        embedded: bool = False,
+    ) -> None:
+        policy, store = checked_policy(settings, scoped=bool(pids)), ModelStore(state_dir)
+        self._reread, self._embedded = reread or (lambda: settings), embedded
+        self._notifier = Notifier(wanted=not embedded)
+        self._history, self._pace, self._parking = History(), Pace(settings.daemon), Parking()
+        self._stopping = self._reload_wanted = False
+        self._watch: Callable[[Decision], None] | None = None
+        with ExitStack() as stack:
+            stack.enter_context(lock(runtime_dir))
+            self._reception = Reception(
+                runtime_dir,
+                read=partial(control.answer, self, False),
+                change=partial(control.answer, self, True),
+                scrape=lambda request: metrics.answer_scrape(request, self.view, self._history),
+            )
+            stack.enter_context(closing(self._reception))
+            progress = self._reception.progress
+            self.progress_path = progress.path
+            backend = partial(
+                LinuxBackend, runtime_dir=runtime_dir, pids=pids, progress=progress.take
+            )
+            self.manager = Manager(policy, store, backend, pids, record)
+            stack.enter_context(closing(self.manager))
+            self._resources = stack.pop_all()
+        self.view: View = View(self.manager, self._history, self._pace)
+        self._logbook = Logbook(self.manager, self._history, self.view, quiet=embedded)
+        self._sampled_at = self._looked_at = self._saved_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stopping = True
+        self._resources.close()
+
+    def run(
+        self, duration_s: float = math.inf, watch: Callable[[Decision], None] | None = None
+    ) -> None:
+        """Until `stop`, the end of the duration, or the end of the processes in scope."""
+        self._watch = watch
+        allow_many_files()
+        self._offer_metrics()
+        self._logbook.start()
+        self._notifier.status(self._logbook.status_line(self._pace))
+        self._notifier.ready()
+        ends_at = time.monotonic() + duration_s
+        try:
+            while not self._stopping and time.monotonic() < ends_at:
+                self._do_next(ends_at)
+        finally:
+            self._notifier.stopping()
+            self._parking.leave(self.manager.machine.cpus)
+            self._reception.publish(encode({"result": {"stopped": True}}))
+
+    def stop(self) -> None:
+        """Safe in a signal handler and from another thread, as is `request_reload`."""
+        if not self._stopping:
+            self._stopping = True
+            self._reception.ring()
+
+    def request_reload(self) -> None:
+        if not self._stopping:
+            self._reload_wanted = True
+            self._reception.ring()
+
+    def reload(self) -> bool:
+        """Whether the settings changed. Raises HmpdError, and keeps the old, if they are bad."""
+        self._notifier.reloading()
+        try:
+            changed = self.manager.reconfigure(self._reread())
+        except (HmpdError, OSError) as error:
+            self.view.reload_problem = str(error)
+            problem = f"{error}; the old settings stay in force"
+            log.error("reload failed: %s", printable(problem), extra={"HMPD_EVENT": "reload"})
+            raise (type(error) if isinstance(error, HmpdError) else HmpdError)(problem) from None
+        else:
+            self.view.reload_problem, self._pace.settings = None, self.manager.settings.daemon
+            self._offer_metrics()
+            log.info("reloaded the configuration", extra={"HMPD_EVENT": "reload"})
+            if changed:
+                self.act_now()
+            return changed
+        finally:
+            self._notifier.status(self._logbook.status_line(self._pace))
+            self._notifier.ready()
+
+    def freshen(self) -> None:
+        self._pace.rouse()
+        if time.monotonic() >= self._sampled_at + self._pace.next_interval()[0]:
+            self._interval()
+
+    def act_now(self) -> None:
+        shortest_s = min(SHORTEST_SAMPLE_S, self._pace.settings.interval)
+        time.sleep(max(0.0, self._sampled_at + shortest_s - time.monotonic()))
+        self._pace.rouse()
+        self._interval()
+
+    def _do_next(self, ends_at: float) -> None:
+        """Do the one thing that is most due."""
+        self._notifier.ping()
+        due_at = self._sampled_at + self._pace.next_interval()[0]
+        look_at = self._looked_at + self._look_period_s()
+        now = time.monotonic()
+        if self._reload_wanted:
+            self._reload_wanted = False
+            with suppress(HmpdError):  # it is in the log
+                self.reload()
+        elif now >= due_at:
+            self._interval()
+            self._reception.serve(until=0.0)  # even if intervals follow each other without a gap
+        elif now >= look_at:
+            self._looked_at = now
+            self.manager.backend.sweep()
+            self._stop_if_done()
+        else:
+            self._reception.serve(until=min(due_at, look_at, ends_at, self._notifier.ping_at))
+
+    def _look_period_s(self) -> float:
+        """A lengthened interval must not delay the release of heirs, nor the end of a run."""
+        if self._history.decision.masks:
+            return self._pace.settings.interval
+        return SCOPE_CHECK_S if self.manager.pids and not self._embedded else math.inf
+
+    def _stop_if_done(self) -> None:
+        if not self.manager.backend.scope_alive:
+            log.info("every process in scope has ended")
+            self.stop()
+
+    def _interval(self) -> None:
+        manager, before = self.manager, time.thread_time()
+        self._sampled_at = self._looked_at = time.monotonic()
+        decision = manager.step()
+        self._history.add(decision, manager.machine)
+        self._logbook.interval(self._pace)
+        if self._reception.followed:
+            self._reception.publish(encode({"result": self.view.event()}))
+        if self._sampled_at >= self._saved_at + manager.settings.daemon.save_interval:
+            self._saved_at = self._sampled_at
+            manager.save()
+        self._pace.update(decision, time.thread_time() - before)
+        self._notifier.status(self._logbook.status_line(self._pace))
+        if self._pace.idle:
+            self._parking.park(manager.machine.classes[-1].cpus)
+        else:
+            self._parking.leave(manager.machine.cpus)
+        if self._watch:
+            self._watch(decision)
+        self._stop_if_done()
+
+    def _offer_metrics(self) -> None:
+        if not self._embedded:
+            self._reception.offer_metrics(self.manager.settings.metrics)

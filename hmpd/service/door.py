@@ -1,0 +1,148 @@
+"""A listening socket whose clients can cost the daemon only so much time and memory.
+
+ZeroMQ's thread does the reading, writing and queueing, so the loop never waits for a client. The
+sockets are of its STREAM kind, the only one whose queues bound what a client can send: the others
+gather a message of endless parts, or endless subscriptions, in memory.
+"""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import zmq
+
+from hmpd.errors import InputError
+from hmpd.service.wire import MAX_REQUEST_BYTES
+
+MAX_CLIENTS = 64
+MAX_QUEUED = 8  # messages for one client, and reads of 8 KiB from it
+MAX_FAREWELL_BYTES = 1 << 16  # what the kernel will take for a client that does not read
+CPU_SHARE = 0.05  # the most of one CPU that a door's clients may take, over BURST_S
+BURST_S = 4.0
+WAKE_UP_S = 50e-6  # what each call of `serve` costs its caller
+SHUT_S = 1.0
+
+
+class Reply(NamedTuple):
+    data: bytes
+    subscribe: bool = False
+
+
+Answer: TypeAlias = Callable[[bytes], Reply]
+
+
+class Door:
+    """Each client sends one request, ended by `terminator`, and gets one reply.
+
+    Too many clients, or too much work, shut the door for a moment: those inside are dropped, and
+    newcomers wait in the kernel's backlog.
+    """
+
+    def __init__(
+        self, context: zmq.Context[zmq.Socket[bytes]], listener: socket.socket, answer: Answer
+    ) -> None:
+        self._context, self._listener, self._answer = context, listener, answer
+        if listener.family == socket.AF_UNIX:
+            self._address, self._terminator = f"ipc://{listener.getsockname()}", b"\n"
+        else:
+            self._address = "tcp://{}:{}".format(*listener.getsockname())
+            self._terminator = b"\r\n\r\n"  # HTTP
+        self._clients: dict[bytes, bytes | None] = {}  # each one's request so far, until answered
+        self.subscribers: set[bytes] = set()
+        self._paid_until = 0.0
+        self.reopens_at = 0.0
+        self.socket: zmq.Socket[bytes] | None = None
+        self.open()
+
+    def open(self) -> None:
+        self.socket = self._context.socket(zmq.STREAM)
+        self.socket.linger = 0
+        self.socket.sndhwm = self.socket.rcvhwm = MAX_QUEUED
+        self.socket.setsockopt(zmq.USE_FD, os.dup(self._listener.fileno()))
+        self.socket.bind(self._address)
+
+    def serve(self) -> None:
+        """Take one piece of input, which must be waiting."""
+        assert self.socket
+        before = time.thread_time()
+        self._receive(*self.socket.recv_multipart(zmq.NOBLOCK))
+        cost, now = time.thread_time() - before + WAKE_UP_S, time.monotonic()
+        # One dear request, such as a reload, is no flood.
+        owed = min(cost / CPU_SHARE, BURST_S / 4)
+        self._paid_until = max(self._paid_until, now - BURST_S) + owed
+        if self._paid_until > now or len(self._clients) > MAX_CLIENTS:
+            self._shut()
+            self.reopens_at = now + SHUT_S
+
+    def publish(self, data: bytes) -> None:
+        """A subscriber that has fallen behind misses it."""
+        for client in self.subscribers:
+            self._send(client, data)
+
+    def close(self) -> None:
+        self._shut(linger_ms=100)
+        if self._listener.family == socket.AF_UNIX:
+            Path(self._listener.getsockname()).unlink(missing_ok=True)
+        self._listener.close()
+
+    def _receive(self, client: bytes, data: bytes) -> None:
+        if not data:  # an arrival, or a departure
+            if client in self._clients:
+                self._forget(client)
+            else:
+                self._clients[client] = b""
+        elif (begun := self._clients.get(client)) is not None:
+            request, complete, _ = (begun + data).partition(self._terminator)
+            self._clients[client] = request
+            if complete or len(request) > MAX_REQUEST_BYTES:
+                self._reply(client, self._answer(request))
+
+    def _reply(self, client: bytes, reply: Reply) -> None:
+        self._clients[client] = None
+        self._send(client, reply.data)
+        if reply.subscribe:
+            self.subscribers.add(client)
+        elif len(reply.data) <= MAX_FAREWELL_BYTES:  # else it stays counted until it leaves
+            self._send(client, b"")
+            self._forget(client)
+
+    def _send(self, client: bytes, data: bytes) -> None:
+        assert self.socket
+        with suppress(zmq.ZMQError):  # its queue is full, or it has gone
+            self.socket.send_multipart((client, data), zmq.NOBLOCK, copy=False)
+
+    def _forget(self, client: bytes) -> None:
+        del self._clients[client]
+        self.subscribers.discard(client)
+
+    def _shut(self, linger_ms: int = 0) -> None:
+        if self.socket:
+            self.socket.close(linger_ms)
+        self.socket = None
+        self._clients.clear()
+        self.subscribers.clear()
+
+
+def listen_on_path(path: Path, mode: int) -> socket.socket:
+    """The caller holds the folder's lock, so a socket already there is a dead daemon's."""
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    try:
+        if path.is_socket():
+            path.unlink()
+        listener.bind(os.fspath(path))
+        path.chmod(mode)  # before anyone can connect
+    except OSError as error:
+        listener.close()
+        raise InputError(f"{path}: cannot listen here: {error.strerror or error}") from None
+    listener.listen(MAX_CLIENTS)
+    return listener
+
+
+def listen_on_loopback(port: int) -> socket.socket:
+    listener = socket.create_server(("127.0.0.1", port), backlog=MAX_CLIENTS)
+    listener.setblocking(False)
+    return listener

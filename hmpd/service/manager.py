@@ -1,0 +1,153 @@
+"""The loop on this machine's threads, with its model and its recording. It knows no clock."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from hmpd.config import Settings
+from hmpd.core.loop import Loop
+from hmpd.errors import HmpdError, InputError
+from hmpd.files.store import ModelStore
+from hmpd.files.stream import Recorder
+from hmpd.files.succession import model_key, next_policy
+from hmpd.linux.backend import LinuxBackend
+from hmpd.linux.topology import read_topology
+from hmpd.model import Decision, Machine
+from hmpd.policy import make_policy
+from hmpd.ports import Policy
+from hmpd.service.orders import Orders
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+
+def checked_policy(settings: Settings, scoped: bool) -> Policy:
+    """A blank policy for this machine. Raises InputError, and touches nothing, if none can be."""
+    machine = read_topology(classes=settings.daemon.classes).machine
+    settings.check_against(machine)
+    policy = make_policy(machine, settings)
+    if policy.confines_others and not (scoped or settings.daemon.dry_run):
+        raise InputError(
+            f"the policy {settings.learning.policy!r} pins every thread in its scope, so it must "
+            "not have the whole machine; use `hmpd run --pid PID` or `hmpd exec`"
+        )
+    return policy
+
+
+class Manager:
+    """The caller holds the runtime directory's lock."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        store: ModelStore,
+        open_backend: Callable[[Settings], LinuxBackend],
+        pids: Sequence[int],
+        record: Path | None,
+    ) -> None:
+        self.pids = tuple(pids)
+        self.orders = Orders()
+        self.saving = True
+        self.save_problem: str | None = None
+        self._store, self._open_backend = store, open_backend
+        self._unsaved = False
+        self._learner = policy  # it stands aside while hotplug leaves a machine that it refuses
+        self.backend = open_backend(policy.settings)
+        with ExitStack() as undo:
+            undo.callback(self.backend.close)
+            self._recorder = Recorder(record) if record else None
+            self.warm = next_policy(None, policy, store)
+            self.loop = Loop(policy)
+            if self._recorder:
+                self._recorder.begin(policy)
+            undo.pop_all()
+
+    @property
+    def settings(self) -> Settings:
+        return self.loop.policy.settings
+
+    @property
+    def machine(self) -> Machine:
+        return self.loop.policy.machine
+
+    def step(self) -> Decision:
+        sample = self.orders.mark(self.backend.sample())
+        if self.backend.machine != self.machine:
+            log.info("the CPUs have changed", extra={"HMPD_EVENT": "hotplug"})
+            self._renew_policy()
+        elif self.loop.policy is self._learner and self._store.superseded(self._learner):
+            log.info("the model was imported or reset", extra={"HMPD_EVENT": "model"})
+            self._renew_policy()
+        decision = self.loop.step(sample)
+        self.backend.apply(decision.masks)
+        self._unsaved |= bool(sample.threads)
+        if self._recorder:
+            self._recorder.write(decision)
+        return decision
+
+    def reconfigure(self, settings: Settings) -> bool:
+        """Whether anything changed. Raises HmpdError, with nothing changed, for bad settings."""
+        # Equality would overlook where the rules stand, which `explain` quotes.
+        if repr(settings) == repr(self.settings) and not self.loop.fault:
+            return False
+        policy = checked_policy(settings, bool(self.pids))
+        if _backend_needs(settings) != _backend_needs(self.settings):
+            self.backend.close()
+            try:
+                self.backend = self._open_backend(settings)
+            except (HmpdError, OSError):
+                self.backend = self._open_backend(self.settings)
+                raise
+        self._install(policy)
+        return True
+
+    def save(self) -> None:
+        """A failure is a warning, once, and the next call tries again."""
+        if self.loop.fault or not (self.saving and self._unsaved):
+            return
+        try:
+            self._store.save(self._learner)
+            self._unsaved, self.save_problem = False, None
+        except HmpdError as error:
+            if not self.save_problem:
+                log.warning("the model was not saved: %s", printable(str(error)))
+            self.save_problem = str(error)
+
+    def close(self) -> None:
+        try:
+            self.backend.close()
+        finally:
+            if self._recorder:
+                self._recorder.close()
+            self.save()
+
+    def _renew_policy(self) -> None:
+        machine, settings = self.backend.machine, self.settings
+        try:
+            policy = make_policy(machine, settings)
+        except HmpdError as error:
+            log.warning("only rules and pins apply until the CPUs change again: %s", error)
+            if self.loop.fault:
+                self._learner, self._unsaved = make_policy(self._learner.machine, settings), False
+                next_policy(None, self._learner, self._store)
+            self._hand_to(Policy(machine, settings))
+        else:
+            self._install(policy)
+
+    def _install(self, policy: Policy) -> None:
+        old = None if self.loop.fault else self._learner
+        same = old and model_key(old) == model_key(policy) and not self._store.superseded(old)
+        found = next_policy(old, policy, self._store)
+        self.warm = self.warm if same else found
+        self._learner = policy
+        self._hand_to(policy)
+
+    def _hand_to(self, policy: Policy) -> None:
+        self.loop.install(policy)
+        if self._recorder:
+            self._recorder.begin(policy)
+
+
+def _backend_needs(settings: Settings) -> object:
+    return settings.daemon.classes, settings.daemon.dry_run, settings.counters

@@ -1,0 +1,74 @@
+"""The daemon's side of systemd: readiness, the watchdog, the status line and the journal."""
+
+import logging
+import math
+import os
+import sys
+import time
+from contextlib import suppress
+
+from hmpd.errors import HmpdError
+
+PINGS_PER_TIMEOUT = 3
+
+
+class Notifier:
+    """Does nothing unless systemd is listening."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._notify = None
+        self._status = ""
+        self._period_s = self.ping_at = math.inf
+        if not (wanted and os.environ.get("NOTIFY_SOCKET")):
+            return
+        try:
+            from systemd.daemon import notify
+        except ImportError:
+            raise HmpdError(
+                "systemd waits to hear from hmpd, which needs systemd-python for that; "
+                "install python3-systemd, or hmpd's extra 'systemd'"
+            ) from None
+        self._notify = notify
+        timeout_us = os.environ.get("WATCHDOG_USEC", "")
+        if timeout_us.isdecimal() and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):
+            self._period_s = int(timeout_us) / 1e6 / PINGS_PER_TIMEOUT or math.inf
+            self.ping_at = time.monotonic() + self._period_s
+
+    def ready(self) -> None:
+        self._send("READY=1")
+
+    def reloading(self) -> None:
+        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+
+    def stopping(self) -> None:
+        self._send("STOPPING=1")
+
+    def status(self, line: str) -> None:
+        if line != self._status:
+            self._status = line
+            self._send(f"STATUS={line}")
+
+    def ping(self) -> None:
+        """Only the loop's own thread calls this, so a loop that hangs is noticed."""
+        if (now := time.monotonic()) >= self.ping_at - self._period_s / 2:
+            self.ping_at = now + self._period_s
+            self._send("WATCHDOG=1")
+
+    def _send(self, message: str) -> None:
+        if self._notify:
+            with suppress(OSError):  # as while systemd re-executes itself
+                self._notify(message)
+
+
+def log_to_journal() -> bool:
+    """If standard error is the journal, write to it directly, with each record's fields."""
+    try:
+        stream = os.fstat(sys.stderr.fileno())
+        if os.environ.get("JOURNAL_STREAM") != f"{stream.st_dev}:{stream.st_ino}":
+            return False
+        from systemd.journal import JournalHandler
+    except (ImportError, OSError, AttributeError):
+        return False
+    handler = JournalHandler(SYSLOG_IDENTIFIER="hmpd")
+    logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
+    return True

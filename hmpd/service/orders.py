@@ -1,0 +1,57 @@
+"""What people have told the daemon. Orders enter the loop in the sample, and so are recorded."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.model import Sample, ThreadSample
+
+MAX_PINS = 1024
+
+
+class Pin(NamedTuple):
+    place: str
+    thread: bool  # only this thread, and not all of its process
+    task: psutil.Process  # knows its start time, and so a later owner of its id
+
+
+class Orders:
+    def __init__(self) -> None:
+        self.paused = False
+        self.pins: dict[int, Pin] = {}
+
+    def pin(self, target: int, place: str, thread: bool) -> None:
+        if target not in self.pins and len(self.pins) >= MAX_PINS:
+            raise HmpdError(f"there are {MAX_PINS} pins already, which is the limit")
+        try:
+            self.pins[target] = Pin(place, thread, psutil.Process(target))
+        except psutil.Error:
+            raise InputError(f"there is no process or thread {target}") from None
+
+    def release(self, target: int) -> list[int]:
+        """Drop the pin on a thread, or on a process and its threads. Returns the ids."""
+        ids = {target}
+        if process_of(target) == target:
+            ids.update(tid for tid in self.pins if process_of(tid) == target)
+        return [tid for tid in sorted(ids) if self.pins.pop(tid, None)]
+
+    def mark(self, sample: Sample) -> Sample:
+        threads = sample.threads
+        if self.pins:
+            self.pins = {target: pin for target, pin in self.pins.items() if pin.task.is_running()}
+            threads = [thread._replace(pin=self._place(thread)) for thread in threads]
+        return sample._replace(threads=threads, paused=self.paused)
+
+    def _place(self, thread: ThreadSample) -> str | None:
+        if pin := self.pins.get(thread.tid):
+            return pin.place
+        pin = self.pins.get(thread.pid)
+        return pin.place if pin and not pin.thread else None
+
+
+def process_of(tid: int) -> int | None:
+    with suppress(OSError), open(f"/proc/{tid}/status", "rb") as status:  # noqa: PTH123
+        return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
+    return None

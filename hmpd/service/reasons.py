@@ -1,0 +1,109 @@
+"""Says why a thread is where it is. Where a user's own setting is the cause, it is named."""
+
+from contextlib import suppress
+
+from hmpd.core.loop import Loop
+from hmpd.core.rules import Rules
+from hmpd.cpulist import format_cpus
+from hmpd.model import Decision, Insight, Mode, Reason, ThreadSample
+from hmpd.text import printable
+
+_LEFT_ALONE = {
+    Reason.KERNEL_THREAD: "It is a kernel thread, and hmpd never moves those.",
+    Reason.VCPU: "It is a KVM virtual CPU, whose guest can fail on another kind of core.",
+    Reason.ISOLATED: "It runs on a CPU set aside by isolcpus= or by an isolated cpuset partition.",
+    Reason.OTHER_MANAGER: "It belongs to another hmpd, as in `hmpd exec`, `compare` or `profile`.",
+    Reason.REFUSED: "The kernel refused to move it. Moving a thread of another user, or of a "
+    "privileged program, needs CAP_SYS_NICE.",
+    Reason.NO_LEDGER: "The ledger in the runtime directory cannot be written, and hmpd makes no "
+    "pin that it could not undo after a crash.",
+}
+_MODES = {
+    Mode.PAUSED: "hmpd is paused, so the kernel places it until `hmpd resume`.",
+    Mode.AUDIT: "It is the kernel's turn for a moment, so that hmpd can measure its own gain.",
+    Mode.STOOD_DOWN: "hmpd measured that it did worse than the kernel, and has stood down.",
+    Mode.FAULT: "The policy failed, so the kernel places it until `hmpd reload` or a restart.",
+}
+_REAL_TIME = {1: "SCHED_FIFO", 2: "SCHED_RR", 6: "SCHED_DEADLINE", 7: "SCHED_EXT"}
+_CONTAINERS = ("docker", "libpod", "crio-", "containerd", "kubepods")
+
+ORDERS = frozenset({Reason.RULE, Reason.MANUAL})
+
+
+def why(thread: ThreadSample, decision: Decision, loop: Loop) -> str:
+    reason = decision.reasons.get(thread.tid)
+    suspended = decision.mode in (Mode.PAUSED, Mode.FAULT)
+    if reason and not (suspended and reason in ORDERS):
+        return printable(_because(reason, thread, loop.rules))
+    if decision.mode in _MODES:
+        return _MODES[decision.mode]
+    if len(loop.policy.machine.classes) == 1:
+        return "All cores here are of one class, so there is nothing to choose."
+    if insight := insight_into(thread.tid, loop):
+        return printable(insight.why)
+    verb = "placed it" if thread.tid in decision.masks else "leaves it to the kernel"
+    return f"The policy {loop.policy.settings.learning.policy!r} {verb}."
+
+
+def insight_into(tid: int, loop: Loop) -> Insight | None:
+    with suppress(Exception):  # a policy may be anyone's code, and a question must not end the run
+        return None if loop.fault else loop.policy.explain(tid)
+    return None
+
+
+def _narrowed(cpus: str, cgroup: str) -> str:
+    unit = _unit(cgroup)
+    setting = f"CPUAffinity= in {unit}, " if unit.endswith(".service") else ""
+    return (
+        f"Its mask was narrowed to {cpus} by {setting}taskset or the program itself, "
+        "and hmpd never overrides that."
+    )
+
+
+def _because(reason: Reason, thread: ThreadSample, rules: Rules) -> str:
+    match reason:
+        case Reason.NARROWED:
+            return _narrowed(format_cpus(thread.allowed or ()), thread.cgroup)
+        case Reason.TAKEN_OVER:
+            return (
+                "Someone changed its mask, with taskset or from inside the program, after hmpd "
+                "had placed it. hmpd has let go of it for good."
+            )
+        case Reason.CPUSET:
+            return _confined(thread, rules)
+        case Reason.REAL_TIME:
+            policy = _REAL_TIME.get(thread.sched_policy, f"policy {thread.sched_policy}")
+            return (
+                f"It is scheduled as {policy}, by chrt, CPUSchedulingPolicy= or the program "
+                "itself, and hmpd moves only ordinary threads."
+            )
+        case Reason.MANUAL:
+            return f"`hmpd pin` holds it on {thread.pin}, until `hmpd release`."
+        case Reason.IGNORED | Reason.RULE if rule := rules.match(thread):
+            verdict = (
+                "to leave it alone" if reason is Reason.IGNORED else f"to hold it on {rule.place}"
+            )
+            note = f": {rule.reason.rstrip('.')}" if rule.reason else ""
+            return f"A rule ({rule.origin}) says {verdict}{note}."
+    return _LEFT_ALONE.get(reason, f"It is left alone ({reason}).")
+
+
+def _confined(thread: ThreadSample, rules: Rules) -> str:
+    if any(mark in thread.cgroup for mark in _CONTAINERS):
+        setting = "its container's --cpuset-cpus"
+    elif unit := _unit(thread.cgroup):
+        setting = f"AllowedCPUs= in {unit} or a slice above it"
+    else:
+        setting = f"cpuset.cpus in the cgroup {thread.cgroup or '/'}"
+    rule = rules.match(thread)
+    order = thread.pin or (rule.place if rule and rule.place != "learn" else None)
+    effect = f"rules out {order}" if order else "leaves no choice of class"
+    return (
+        f"It is confined to CPUs {format_cpus(thread.cpuset or ())} by {setting}, which {effect}."
+    )
+
+
+def _unit(cgroup: str) -> str:
+    """The innermost systemd unit that holds a cgroup, or nothing."""
+    parts = reversed(cgroup.split("/"))
+    return next((part for part in parts if part.endswith((".service", ".scope", ".slice"))), "")
