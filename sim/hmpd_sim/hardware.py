@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hmpd_sim.scenario import Scenario
 from hmpd_sim.workload import Thread
 
-POWER_EXPONENT = 2.0  # of the clock; the voltage falls with it
+POWER_EXPONENT = 1.9  # of the clock, since the voltage falls with it; fitted to a Cortex-A15
 LOWEST_CLOCK = 0.3
 CLOCK_STEP = 0.05
 FULL_THROTTLE = 0.25  # the excess of heat at which the clock is lowest

@@ -43,8 +43,8 @@ def load_programs(name: str, folder: Path = Path()) -> dict[str, Program]:
     return dict(schema.read(_ProgramSet, schema.load_toml(path), str(path)).program)
 
 
-def load_scenario(name_or_path: str | Path, base: Settings | None = None) -> Scenario:
-    """A bundled scenario or a file. Its own settings are laid over `base`, and its rules lead."""
+def load_scenario(name_or_path: str | Path) -> Scenario:
+    """A bundled scenario, or a file."""
     path = _find("scenarios", "scenario", str(name_or_path), Path())
     source, data = str(path), schema.load_toml(path)
     given = {key: data.pop(found) for key in ("format", "include") if (found := _key(data, key))}
@@ -62,12 +62,9 @@ def load_scenario(name_or_path: str | Path, base: Settings | None = None) -> Sce
         raise InputError(f"{source}: {error}") from None
     programs |= schema.read(_ProgramSet, own, source).program
     scenario = schema.read(Scenario, data | {"program": schema.plain(programs)}, source)
-    settings = scenario.settings
-    if base:
-        table = data.get(_key(data, "settings"), {})
-        settings = schema.read(Settings, table, source, base)
-        settings = replace(settings, rule=scenario.settings.rule + base.rule)
-    return replace(scenario, name=path.stem, settings=settings)
+    if scenario.settings.daemon.interval not in (Settings().daemon.interval, scenario.interval_s):
+        raise InputError(f"{source}: settings.daemon.interval: set `interval_s` in its place")
+    return replace(scenario, name=path.stem)
 
 
 def _key(data: Mapping[str, Any], name: str) -> str:

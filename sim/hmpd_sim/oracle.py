@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
+from itertools import combinations
 from typing import TypeAlias
 
 from hmpd.model import Masks
@@ -13,7 +14,7 @@ from hmpd_sim.workload import Thread
 
 Change: TypeAlias = dict[int, int]  # new CPUs, by index among the threads that are awake
 
-TRIALS = 16  # the changes that look best are worked out in full
+TRIALS = 12  # so many changes of each kind are worked out in full
 HORIZON_S = 10.0  # a move must pay within this, or within the phase
 FAIRNESS_INTERVALS = 0.5  # a thread that is this much work ahead counts 1/e as much
 
@@ -56,8 +57,7 @@ class Oracle(Policy):
     ) -> list[int]:
         best, flows = self._value(threads, cpus, worth)
         while True:
-            likely = nlargest(TRIALS, self._steps(threads, cpus, free, worth, flows), _first)
-            for change in (*(c for _, c in likely), *self._regroupings(threads, cpus, free)):
+            for change in self._changes(threads, cpus, free, worth, flows):
                 if all(cpu in threads[n].allowed for n, cpu in change.items()):
                     trial = [change.get(n, cpu) for n, cpu in enumerate(cpus)]
                     value, trial_flows = self._value(threads, trial, worth)
@@ -83,15 +83,15 @@ class Oracle(Policy):
             value /= sum(flow.watts for flow in flows) or 1.0
         return value, flows
 
-    def _steps(
+    def _changes(
         self,
         threads: Sequence[Thread],
         cpus: list[int],
         free: list[int],
         worth: list[float],
         flows: list[Flow],
-    ) -> Iterator[tuple[float, Change]]:
-        """Single moves and exchanges, each with a rough guess at its gain."""
+    ) -> Iterator[Change]:
+        """The exchanges and the single moves that look best by a rough guess, then whole groups."""
         rank_of, hardware = self.machine.rank_of, self._simulator.hardware
         total = dict.fromkeys(self.machine.cpus, 0.0)
         crowd = dict.fromkeys(self.machine.cpus, 0)
@@ -115,21 +115,31 @@ class Oracle(Policy):
             speed = threads[n].stage.speed[rank_of[cpu]] * room
             return worth[n] * (min(speed, threads[n].process.demand) - flows[n].work)
 
-        for a in free:
-            here = cpus[a]
-            freed = (total[here] - worth[a] * flows[a].work) / max(1, crowd[here] - 1)
-            for cpu in targets:
-                # The objective of efficiency would gain by leaving CPUs idle while threads queue.
-                if cpu != here and not (self._objective == "efficiency" and crowd[cpu]):
-                    part = 1 / (crowd[cpu] + 1)
-                    room = hardware.clocks[rank_of[cpu]] * part
-                    guess = gain(a, cpu, room) + freed - total[cpu] * part
-                    yield (math.inf if self._objective == "efficiency" else guess), {a: cpu}
-            for b in free:
-                there = cpus[b]
-                if a < b and (kinds[here] != kinds[there] or (crowd[here] > 1 and here != there)):
-                    guess = gain(a, there, rooms[b]) + gain(b, here, rooms[a])
-                    yield guess, {a: there, b: here}
+        def exchange_gain(pair: tuple[int, int]) -> float:
+            a, b = pair
+            return gain(a, cpus[b], rooms[b]) + gain(b, cpus[a], rooms[a])
+
+        def move_gain(move: tuple[int, int]) -> float:
+            n, cpu = move
+            freed = (total[cpus[n]] - worth[n] * flows[n].work) / max(1, crowd[cpus[n]] - 1)
+            part = 1 / (crowd[cpu] + 1)
+            return gain(n, cpu, hardware.clocks[rank_of[cpu]] * part) + freed - total[cpu] * part
+
+        pairs = [
+            (a, b)
+            for a, b in combinations(free, 2)
+            if kinds[cpus[a]] != kinds[cpus[b]] or (crowd[cpus[a]] > 1 and cpus[a] != cpus[b])
+        ]
+        for a, b in nlargest(TRIALS, pairs, exchange_gain):
+            yield {a: cpus[b], b: cpus[a]}
+        # Efficiency could gain by leaving CPUs idle while threads queue, which no policy may do.
+        queueing = self._objective != "efficiency"
+        moves = [
+            (n, c) for n in free for c in targets if c != cpus[n] and (queueing or not crowd[c])
+        ]
+        for n, cpu in nlargest(TRIALS, moves, move_gain) if queueing else moves:
+            yield {n: cpu}
+        yield from self._regroupings(threads, cpus, free)
 
     def _regroupings(
         self, threads: Sequence[Thread], cpus: list[int], free: list[int]
@@ -151,7 +161,3 @@ class Oracle(Policy):
                 change = dict(zip(strays, spare, strict=False))
                 vacated = {cpu: cpus[n] for n, cpu in change.items()}
                 yield change | {n: vacated[cpus[n]] for n in free if cpus[n] in vacated}
-
-
-def _first(pair: tuple[float, Change]) -> float:
-    return pair[0]

@@ -37,7 +37,7 @@ class Cores:
     cpus: str
     mhz: Annotated[float, Between(1, 100_000)] = 2000.0
     capacity: Annotated[int, Between(1, 1024)] = 1024
-    speed: Ratio | None = None  # of a typical program, against the fastest class
+    relative_ipc: Ratio | None = None  # of a typical program, against the fastest class
     watts: Watts | None = None  # of one busy core at its top clock
     smt: Annotated[int, Between(1, 8)] = 1  # this many neighbouring CPUs share a core
     smt_speed: Annotated[float, Between(0.1, 1)] = 0.62  # what is left beside a busy sibling
@@ -111,14 +111,14 @@ class Chip:
 
 @dataclass(frozen=True)
 class Phase:
-    """A stretch of steady behaviour. A class in neither `ipc` nor `speed` runs it at the class's
-    typical speed to the power of `sensitivity`."""
+    """A stretch of steady behaviour. On a class in neither `ipc` nor `speed`, its IPC is that on
+    the fastest times the class's `relative_ipc` to the power of `sensitivity`."""
 
     seconds: Seconds | None = None  # its length, alone on its best class
     instructions: Annotated[float, Between(1, 1e18)] | None = None  # or its length in these
     ipc: Mapping[str, Ratio] = field(default_factory=dict)
     speed: Mapping[str, Ratio] = field(default_factory=dict)  # by class, in any one unit
-    sensitivity: Annotated[float, Between(0, 4)] = 1.0
+    sensitivity: Annotated[float, Between(-4, 4)] = 1.0
     llc_mpki: PerThousand = 1.0
     branch_mpki: PerThousand = 2.0
     cache_mb: Annotated[float, Between(0, 10_000)] = 0.0  # what it would keep in a shared cache

@@ -33,6 +33,7 @@ class Simulator:
         self.joules = 0.0
         self.speedup = 0.0  # the weighted speedup of the last interval
         self._rules = Rules(scenario.settings)
+        self._counting = scenario.counters.available and scenario.settings.counters.source != "none"
         self._noise = Random(f"noise {seed}")
         self._tids = count(FIRST_TID)
         self._masks: Masks = {}
@@ -97,7 +98,7 @@ class Simulator:
         return Sample(self.time_s, seconds, seen, busy_ns, frozenset(self._ended), limits)
 
     def apply(self, masks: Masks) -> None:
-        if masks == self._masks:
+        if masks == self._masks or self.scenario.settings.daemon.dry_run:
             return
         self._masks, self._stale = dict(masks), True
         evicted = []
@@ -161,7 +162,7 @@ class Simulator:
         progress = counts["instructions"] * error / 1e6 if thread.process.reports else None
         counters = {}
         # Counters are opened on a thread once a sample has shown it.
-        if model.available and flow.run and thread.start_s <= max(0.0, self._opened_s):
+        if self._counting and flow.run and thread.start_s <= max(0.0, self._opened_s):
             core = self.machine.classes[rank]
             hz = (core.max_hz or 0.0) * self.hardware.clocks[rank]
             counts["instructions"] += (flow.run - flow.useful) * seconds * hz * SPIN_IPC

@@ -8,7 +8,7 @@ from random import Random
 from hmpd.model import Masks
 from hmpd.ports import Policy, Snapshot
 from hmpd_sim.simulator import Simulator
-from hmpd_sim.workload import Thread
+from hmpd_sim.workload import slow_speed
 
 MAX_MAPPINGS = 70  # as many as eight threads have on four big and four little cores
 
@@ -40,7 +40,7 @@ def mappings(simulator: Simulator, seed: int) -> tuple[list[dict[int, int]], lis
     if len(deals) > MAX_MAPPINGS:
         chance = Random(f"static {seed}")
         deals = [chance.sample(ranks, len(ranks)) for _ in range(MAX_MAPPINGS)]
-        by_gain = sorted(threads, key=lambda index: _slow_speed(threads[index]))
+        by_gain = sorted(threads, key=lambda index: slow_speed(threads[index].stages))
         extremes = [dict(zip(by_gain, order, strict=True)) for order in (ranks, ranks[::-1])]
     return [dict(zip(threads, deal, strict=True)) for deal in deals], extremes
 
@@ -56,9 +56,3 @@ def _deals(places: Counter[int]) -> Iterator[list[int]]:
         other = next(n for n in reversed(range(len(deal))) if deal[n] > deal[turn])
         deal[turn], deal[other] = deal[other], deal[turn]
         deal[turn + 1 :] = reversed(deal[turn + 1 :])
-
-
-def _slow_speed(thread: Thread) -> float:
-    """Its speed on the slowest class, over all its phases."""
-    seconds = sum(stage.seconds for stage in thread.stages)
-    return seconds / sum(stage.seconds / stage.speed[-1] for stage in thread.stages)

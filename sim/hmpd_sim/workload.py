@@ -1,7 +1,7 @@
 """The threads of a scenario: what each wants, and how far it has come."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple, TypeVar
@@ -38,6 +38,12 @@ def stages_of(program: Program, chip: Chip) -> tuple[Stage, ...]:
     return tuple(_stage(phase, chip) for phase in program.phase)
 
 
+def slow_speed(stages: Sequence[Stage]) -> float:
+    """A program's speed on the slowest class against the fastest, over all its phases."""
+    on_fastest = sum(stage.seconds / stage.speed[0] for stage in stages)
+    return on_fastest / sum(stage.seconds / stage.speed[-1] for stage in stages)
+
+
 def _stage(phase: Phase, chip: Chip) -> Stage:
     names = list(chip.machine.named)
     clocks = [cores.mhz * 1e6 for cores in chip.classes]
@@ -53,8 +59,9 @@ def _stage(phase: Phase, chip: Chip) -> Stage:
         elif speed := given(phase.speed, rank):
             rates.append(top * speed / (given(phase.speed, 0) or 1.0))
         else:
-            typical = cores.speed or cores.capacity / chip.classes[0].capacity
-            rates.append(top * typical**phase.sensitivity)
+            clock = clocks[rank] / clocks[0]
+            typical = cores.relative_ipc or cores.capacity / chip.classes[0].capacity / clock
+            rates.append(top * clock * typical**phase.sensitivity)
     events = []
     for rank in range(len(names)):
         here = {LLC_MISSES: phase.llc_mpki / 1000, "branch_misses": phase.branch_mpki / 1000}

@@ -1,0 +1,125 @@
+"""Scores a policy on the bundled scenarios, against the kernel and the oracle. All is simulation.
+
+python benchmarks/scenarios.py [SCENARIO]... [--seeds 5] [--option NAME=VALUE]...
+
+Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from hmpd.errors import HmpdError
+from hmpd.stats import Estimate, estimate
+from hmpd.text import table
+from hmpd_sim import Scenario, bundled, load_scenario, run
+from hmpd_sim.comparison import KERNEL, ORACLE, Standing, change, standing_json, standings
+
+MOST_HARM = 0.005
+WORTHWHILE_GAP = 0.02
+LEAST_CLOSED = 0.85
+MOST_SETTLED_MOVES = 2.0  # a thread-minute
+SERVICE = "service"  # the scenario, and the program in it whose waits count
+
+
+class Row(NamedTuple):
+    scenario: Scenario
+    ours: Standing
+    gap: float  # from the kernel to the oracle
+    waits: Estimate | None  # of the service, against the kernel
+
+
+def measure(name: str, policy: str, options: Mapping[str, object], seeds: range) -> Row:
+    scenario = load_scenario(name)
+    learning = replace(scenario.settings.learning, policy=policy, options=options)
+    settings = replace(scenario.settings, learning=learning)
+    runs = {p: [run(scenario, p, s, settings) for s in seeds] for p in (KERNEL, ORACLE, policy)}
+    rows = standings(runs)
+    waits = None
+    if name == SERVICE:
+        pairs = zip(runs[policy], runs[KERNEL], strict=True)
+        waits = estimate([a.programs[SERVICE].wait / b.programs[SERVICE].wait for a, b in pairs])
+    return Row(scenario, rows[policy], rows[ORACLE].score.mean / rows[KERNEL].score.mean - 1, waits)
+
+
+def is_steady(scenario: Scenario) -> bool:
+    """Whether the best placement never changes. Under `fairness`, taking turns is the point."""
+    return scenario.settings.learning.objective != "fairness" and not any(
+        process.burst_s or process.job_s or scenario.program[name].phase[1:]
+        for process in scenario.process
+        for name in process.thread_programs
+    )
+
+
+def verdicts(rows: list[Row]) -> Iterator[tuple[str, str, bool]]:
+    """Each target that these scenarios bear on, its figure, and whether it is met."""
+    ratios = {row.scenario.name: row.ours.to_kernel.mean for row in rows if row.ours.to_kernel}
+    worst = min(ratios, key=ratios.__getitem__)
+    figure = f"{ratios[worst] - 1:+.2%} on {worst}"
+    yield f"none {MOST_HARM:.1%} below kernel", figure, ratios[worst] >= 1 - MOST_HARM
+    if closed := [row.ours.gap_closed or 0.0 for row in rows if row.gap >= WORTHWHILE_GAP]:
+        mean = sum(closed) / len(closed)
+        figure = f"{mean:.0%}, the mean of {len(closed)}"
+        yield f"{LEAST_CLOSED:.0%} of gaps of {WORTHWHILE_GAP:.0%}+", figure, mean >= LEAST_CLOSED
+    for waits in filter(None, (row.waits for row in rows)):
+        yield "the service waits no longer", change(waits), waits.mean <= 1
+    if moves := {r.scenario.name: r.ours.mean.settled_moves for r in rows if is_steady(r.scenario)}:
+        most = max(moves, key=moves.__getitem__)
+        target = f"under {MOST_SETTLED_MOVES:g} settled moves"
+        yield target, f"{moves[most]:.2f} on {most}", moves[most] < MOST_SETTLED_MOVES
+
+
+def show(rows: list[Row], seeds: range) -> None:
+    print(
+        f"Simulation, seeds {seeds[0]}-{seeds[-1]}, with 95% intervals. Moves are a thread-minute"
+    )
+    print("in the second half of the run; * marks the steady scenarios.\n")
+    cells = [
+        (
+            row.scenario.name,
+            f"{row.gap:+.1%}",
+            change(row.ours.to_kernel),
+            f"{row.ours.gap_closed:.0%}" if row.gap >= WORTHWHILE_GAP else "-",
+            f"{row.ours.mean.settled_moves:.2f}{'*' if is_steady(row.scenario) else ' '}",
+        )
+        for row in rows
+    ]
+    header = ("scenario", "oracle", rows[0].ours.policy, "closed", "moves ")
+    print(table(header, cells, right=range(1, 5)), end="\n\n")
+    outcomes = [(*words, "met" if met else "MISSED") for *words, met in verdicts(rows)]
+    print(table(("target", "figure", ""), outcomes))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all bundled")
+    parser.add_argument("--policy", default="cmac")
+    parser.add_argument("--seeds", type=int, default=5, metavar="COUNT")
+    parser.add_argument("--first-seed", type=int, default=1, metavar="N")
+    parser.add_argument("--option", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--json", action="store_true")
+    args = parser.parse_args()
+    if args.seeds < 1:
+        parser.error("--seeds: it takes at least one")
+    seeds = range(args.first_seed, args.first_seed + args.seeds)
+    try:
+        options = tomllib.loads("\n".join(args.option))
+        names = tqdm(args.scenarios or bundled(), leave=False, disable=None)
+        rows = [measure(name, args.policy, options, seeds) for name in names]
+    except (HmpdError, tomllib.TOMLDecodeError) as error:
+        parser.error(str(error))
+    if args.json:
+        print(json.dumps({r.scenario.name: standing_json(r.ours, seeds) for r in rows}, indent=2))
+    else:
+        show(rows, seeds)
+    return 0 if all(met for *_, met in verdicts(rows)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
