@@ -56,6 +56,7 @@ class CounterSettings:
 @dataclass(frozen=True)
 class PowerSettings:
     watts: Mapping[str, Annotated[float, Between(0.001, 1000)]] = field(default_factory=dict)
+    base_watts: Annotated[float, Between(0, 10000)] = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,5 @@
-from hmpd.ports import Policy
+"""The default learner. `docs/learner.md` explains it; `policy.py` is the place to start."""
 
+from hmpd.policy.cmac.policy import Cmac
 
-class Cmac(Policy):
-    pass
+__all__ = ["Cmac"]

@@ -1,0 +1,211 @@
+"""Sarsa on stays: each change of class teaches how much faster that state runs over there."""
+
+from math import log
+
+from hmpd.model import Machine
+from hmpd.policy.cmac.costs import MissShift, MoveCost
+from hmpd.policy.cmac.features import UNITS, Unit, program_key, read, state_keys, with_action
+from hmpd.policy.cmac.load import SATURATED, Load
+from hmpd.policy.cmac.options import Options
+from hmpd.policy.cmac.stay import Stay
+from hmpd.policy.cmac.tables import Belief, Tables
+from hmpd.policy.cmac.track import Lesson, Track
+
+REVISIONS = frozenset({1, 2, 4, 8, 16})  # lengths of a stay at which its lessons are redone
+MISS_SLACK = 0.35  # how far a move may shift a log miss ratio before the phase is in doubt
+MISMATCH = 1.0
+SURPRISE = 2.5  # deviations
+LARGEST_CLAIM = log(4)  # no speedup is believed to be further than this from the capacity ratio
+REFRESH = 32  # intervals after which a belief is read again, since the tables age
+RESTART_AGE = 500  # intervals that a saved lesson ages by between runs
+LONGEST_STALL = 3
+SIBLING_DOUBT = 0.05
+
+
+class Learner:
+    def __init__(self, machine: Machine, load: Load, options: Options) -> None:
+        self.machine, self.load, self.options = machine, load, options
+        self.tables = Tables()
+        self.move_cost = MoveCost(options.move_cost)
+        self.miss_shift = MissShift(len(machine.classes))
+        self._started: int | None = None  # the tables' clock when this run began
+        self._saved_lessons_wrong = 0.0
+
+    def tick(self) -> None:
+        if self._started is None:
+            self.tables.clock += RESTART_AGE
+            self._started = self.tables.clock
+        self.tables.clock += 1
+
+    def watch(self, track: Track) -> None:
+        """Take in the last interval of a busy thread."""
+        stay, seen = track.stay, self._read(track)
+        if seen is None:
+            if stay and stay.rank != track.rank:
+                track.stalled += 1
+                if track.stalled > LONGEST_STALL:
+                    self.forget(track)
+        elif stay is None or stay.unit is not seen.unit:
+            self.forget(track)
+            self._begin(track, seen)
+        elif stay.rank != seen.rank:
+            self._move(track, stay, seen)
+        else:
+            self._stay(track, stay, seen)
+
+    def _move(self, track: Track, left: Stay, arrived: Stay) -> None:
+        # The next action is now known, so the last move's update gets its bootstrap term.
+        self._teach(track, left, next_rank=arrived.rank)
+        track.lessons = []
+        track.earlier[left.rank] = left
+        track.earlier.pop(arrived.rank, None)
+        arrived.features[0] = arrived.speed - log(1 - self.move_cost.partial)
+        if track.claims:
+            # Unlike counters, reports are not split by class, and the kernel moves at any time.
+            arrived.mixed = not track.masked
+        elif not left.mixed:
+            self.miss_shift.note_move(left, arrived)
+            self.move_cost.note_stall(track.stalled)
+        track.stalled = 0
+        self._begin(track, arrived)
+
+    def _stay(self, track: Track, stay: Stay, seen: Stay) -> None:
+        just_moved = stay.length == 1 and track.earlier
+        if not track.claims:
+            self.load.note_sibling(stay.speed - seen.speed, seen.sibling_load - stay.sibling_load)
+            if just_moved and not self._mismatch(stay, seen):
+                self.move_cost.note_recovery(stay.speed, seen.speed)
+        stay.sibling_load = seen.sibling_load
+        if stay.admits(seen.features, track.noise):
+            stay.add(seen.features)
+            if stay.length in REVISIONS:
+                self._begin(track, stay)
+            return
+        seen.mixed = not stay.mixed  # of two changes in a row, the first was the blend
+        if just_moved:  # the phase may have changed during the move
+            stay.mixed = True
+            self._teach(track, stay)
+        self.forget(track)
+        self._begin(track, seen)
+
+    def forget(self, track: Track) -> None:
+        """Drop the pending transition."""
+        track.stay, track.earlier, track.lessons, track.stalled = None, {}, [], 0
+
+    def beliefs(self, track: Track) -> list[Belief]:
+        """Its log speed on each class against this one, all at their top clocks."""
+        ranks, stay, tables = range(len(self.machine.classes)), track.stay, self.tables
+        if not (
+            stay and track.measured
+        ):  # with nothing to measure, a move would teach nothing either
+            return [Belief(self._log_capacity_ratio(track.rank, other), 0.0) for other in ranks]
+        version, clock = track.believed
+        if version != tables.version or tables.clock - clock > REFRESH:
+            track.believed = tables.version, tables.clock
+            track.beliefs = self._compare(stay)
+        return track.beliefs
+
+    def knows(self, track: Track) -> bool:
+        """Whether this program has been measured before."""
+        return track.stay is not None and self._is_known(track.stay)
+
+    def recall(self, uid: int, program: str, thread_name: str) -> list[Belief] | None:
+        """A program's log speed on each class against the slowest, whatever its phase."""
+        key, slowest = program_key(uid, program, thread_name), len(self.machine.classes) - 1
+        for unit in UNITS.values():
+            stay = Stay(slowest, unit, [None] * 3, 0.0)
+            stay.state = (0, 0, state_keys(key, 0, slowest, unit, True, stay.features)[2], 0, 0)
+            if self._is_known(stay):
+                return self._compare(stay)
+        return None
+
+    def _read(self, track: Track) -> Stay | None:
+        """The last interval as a stay of its own, at the speed of a core without siblings."""
+        thread, rank, load = track.thread, track.rank, self.load
+        counts = thread.counters.get(self.machine.classes[rank].name, {})
+        if not thread.run_ns or counts.get("run_ns", thread.run_ns) < thread.run_ns / 5:
+            return None
+        if not (reading := read(thread, counts, track.reports, load.clock[rank])):
+            return None
+        seen = Stay(rank, *reading, load.sibling_load(thread.cpu))
+        seen.features[0] = seen.speed + load.sibling_cost * seen.sibling_load
+        return seen
+
+    def _begin(self, track: Track, stay: Stay) -> None:
+        """Tile the stay as it stands, and learn from the moves that led to it."""
+        stay.state = state_keys(
+            track.program, track.twin, stay.rank, stay.unit, track.wanted > SATURATED, stay.features
+        )
+        track.stay, track.believed = stay, (-1, -1)
+        self._teach(track, stay)
+
+    def _teach(self, track: Track, stay: Stay, next_rank: int | None = None) -> None:
+        """Q(s, a) <- r + discount^n Q(s', a'), where the thread takes a' after staying for n."""
+        first = not track.lessons
+        for lesson in track.lessons:
+            self.tables.retract(*lesson)
+        track.lessons = []
+        onward = 0.0 if next_rank is None else self._value(stay, next_rank).mean
+        bootstrap = self.options.discount**stay.length * onward
+        for origin in track.earlier.values():
+            reward = stay.speed - origin.speed
+            variance = self._doubt(origin, stay, track.noise[0])
+            if first:
+                self._check(origin, stay.rank, reward, variance)
+            # The way back is the same measurement, reversed.
+            for start, end, target in (origin, stay, reward + bootstrap), (stay, origin, -reward):
+                prior = self._prior(start, end.rank)
+                target = max(prior - LARGEST_CLAIM, min(target, prior + LARGEST_CLAIM))
+                lesson = Lesson(with_action(start.state, end.rank), target, variance)
+                self.tables.train(*lesson, trusted=not track.claims)
+                track.lessons.append(lesson)
+
+    def _doubt(self, origin: Stay, stay: Stay, noise: float) -> float:
+        """The variance of a reward. It is large if the miss ratios say that the phase changed."""
+        siblings = SIBLING_DOUBT * (origin.sibling_load - stay.sibling_load)
+        mismatch = self._mismatch(origin, stay)
+        return origin.variance(noise) + stay.variance(noise) + mismatch**2 + siblings**2
+
+    def _mismatch(self, origin: Stay, stay: Stay) -> float:
+        changes = self.miss_shift.unexplained(origin, stay.rank, stay.features).values()
+        return min(MISMATCH * sum(max(0.0, abs(change) - MISS_SLACK) for change in changes), 0.4)
+
+    def _check(self, origin: Stay, rank: int, reward: float, variance: float) -> None:
+        """Loosen entries that a move contradicts, and all saved ones if that keeps happening."""
+        cells = (0, 0, *with_action(origin.state, rank)[2:])
+        if (trained := self.tables.last_trained(cells)) is None:
+            return
+        belief = self._value(origin, rank)
+        error = (reward - belief.mean) ** 2
+        surprised = error > SURPRISE**2 * (belief.variance + variance)
+        if surprised:
+            self.tables.loosen(cells, error)
+        if self._started and trained < self._started and Unit.REPORTS not in origin.unit:
+            self._saved_lessons_wrong += 1 if surprised else -0.1
+            if self._saved_lessons_wrong > 1.2:
+                self.tables.doubt(self._started)
+
+    def _is_known(self, stay: Stay) -> bool:
+        return any(
+            self.tables.last_trained((0, 0, *with_action(stay.state, rank)[2:])) is not None
+            for rank in range(len(self.machine.classes))
+        )
+
+    def _compare(self, stay: Stay) -> list[Belief]:
+        values = enumerate(self._value(stay, rank) for rank in range(len(self.machine.classes)))
+        return [Belief(q.mean + self._clock_term(stay, rank), q.variance) for rank, q in values]
+
+    def _value(self, stay: Stay, rank: int) -> Belief:
+        """Q. Staying changes nothing, so it needs no entry."""
+        if rank == stay.rank:
+            return Belief(0.0, 0.0)
+        return self.tables.estimate(with_action(stay.state, rank), self._prior(stay, rank))
+
+    def _prior(self, stay: Stay, rank: int) -> float:
+        return self._log_capacity_ratio(stay.rank, rank) - self._clock_term(stay, rank)
+
+    def _clock_term(self, stay: Stay, rank: int) -> float:
+        return self.load.log_clock_ratio(stay.rank, rank) if Unit.PER_CYCLE in stay.unit else 0.0
+
+    def _log_capacity_ratio(self, origin: int, target: int) -> float:
+        return log(self.machine.classes[target].capacity / self.machine.classes[origin].capacity)
