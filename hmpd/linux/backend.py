@@ -107,8 +107,9 @@ class LinuxBackend:
 
     def apply(self, masks: Masks) -> None:
         if not self._settings.daemon.dry_run:
-            wanted = ((self._listed.get(tid), cpus) for tid, cpus in masks.items())
-            self._keeper.apply({t.tid: Order(t.pid, t.start_ns, cpus) for t, cpus in wanted if t})
+            threads = (self._listed[tid] for tid in masks if tid in self._listed)
+            orders = {t.tid: Order(t.pid, t.start_ns, t.program, masks[t.tid]) for t in threads}
+            self._keeper.apply(orders)
 
     def sweep(self) -> None:
         """Release heirs now, without waiting for the next sample."""

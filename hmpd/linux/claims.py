@@ -56,7 +56,7 @@ def claimant(kernel: Kernel, pid: int) -> int | None:
         if mark is not None and _FLAG <= mark < 2 * _FLAG:
             if mark_for(kernel, owner := mark % (1 << _PID_BITS)) == mark:
                 return owner
-            if (status := kernel.status(pid)) and status.contained:
+            if (status := kernel.status(pid)) and status.inner_pid:
                 return 0  # the pid in the mark is not one of ours, so it cannot be checked
         stat = kernel.stat(pid, pid)
         if stat is None or (pid := stat.ppid) <= 1:

@@ -106,8 +106,9 @@ class _Family:
         for pin, branch in self._forebears(status.pid, stat, affinity):
             if _held_at(pin, branch.start_ns) and affinity.shows(pin.new):
                 self._known.add((tid, stat.start_ns))
-                cgroup = affinity.cgroup.name
-                return Pin(status.pid, tid, stat.start_ns, cgroup, pin.old, pin.new, stat.start_ns)
+                leader = kernel.stat(status.pid, status.pid) or stat
+                who = status.pid, tid, stat.start_ns, leader.name, affinity.cgroup.name
+                return Pin(*who, pin.old, pin.new, since_ns=stat.start_ns)
         return None
 
     def _forebears(self, pid: int, thread: Stat, affinity: Affinity) -> Iterator[tuple[Pin, Stat]]:
@@ -139,9 +140,10 @@ class _Family:
         kernel = self._kernel
         return (
             child.ppid == 1
+            or parent.name == "systemd"  # a user's own manager
             or child.session not in (parent.session, pid)  # it can have had that from neither
             or claimant(kernel, pid) == child.ppid
-            or kernel.cgroup(pid, pid) != kernel.cgroup(child.ppid, child.ppid)
+            or ((status := kernel.status(child.ppid)) is not None and status.inner_pid == 1)
         )
 
 

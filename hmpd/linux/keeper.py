@@ -26,6 +26,7 @@ _POLL_S = 0.01
 class Order(NamedTuple):
     pid: int
     start_ns: int
+    program: str
     cpus: CpuSet
 
 
@@ -153,12 +154,12 @@ class Keeper:
 
     def _plan(self, tid: int, order: Order) -> Pin | None:
         held = self.held.get(tid)
-        if held and held.new == order.cpus:
+        if held and (held.new, held.cgroup) == (order.cpus, self._seen[tid].cgroup.name):
             return None
         if not (affinity := read_affinity(self._kernel, order.pid, tid)):
             return None
-        old, now_ns = held.old if held else affinity.mask, self._kernel.now_ns()
-        return Pin(order.pid, tid, order.start_ns, affinity.cgroup.name, old, order.cpus, now_ns)
+        who = order.pid, tid, order.start_ns, order.program, affinity.cgroup.name
+        return Pin(*who, held.old if held else affinity.mask, order.cpus, self._kernel.now_ns())
 
     def _move(self, pin: Pin) -> bool:
         """Make a pin that has been written down. The checks come as late as they can."""
@@ -188,6 +189,7 @@ class Keeper:
     def _release(self, pin: Pin) -> bool:
         """Take our mask off a thread, if it still has it. False if that must be tried again."""
         kernel = self._kernel
+        self._follow_exec(pin)
         if (held := self.held.get(pin.tid)) and held.start_ns == pin.start_ns:
             return True  # it has moved on to another class
         affinity = read_affinity(kernel, pin.pid, pin.tid)
@@ -207,6 +209,13 @@ class Keeper:
             return False
         self.released += 1
         return True
+
+    def _follow_exec(self, pin: Pin) -> None:
+        """A thread that calls `exec` keeps its mask, but takes its leader's id and start time."""
+        if pin.tid != pin.pid and not self._stat(pin):
+            leader = self._kernel.stat(pin.pid, pin.pid)
+            if leader and leader.start_ns <= pin.start_ns and leader.name != pin.program:
+                pin.tid, pin.start_ns = pin.pid, leader.start_ns
 
     def _record(self) -> None:
         try:

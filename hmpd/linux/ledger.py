@@ -32,6 +32,7 @@ class Pin:
     pid: int
     tid: int
     start_ns: int
+    program: str
     cgroup: str
     old: CpuSet
     new: CpuSet
@@ -100,6 +101,7 @@ def encode(pins: Sequence[Pin], kernel: Kernel) -> bytes:
             "pid": pin.pid,
             "tid": pin.tid,
             "start_ns": pin.start_ns,
+            "program": pin.program,
             "cgroup": pin.cgroup,
             "old": format_cpus(pin.old),
             "new": format_cpus(pin.new),
@@ -138,7 +140,8 @@ def _pin(entry: Any, kernel: Kernel) -> Pin:
     old, new = (parse_cpus(_field(entry, key, str)) & kernel.possible for key in ("old", "new"))
     held = entry.get("until_ns") is None
     until_ns = None if held else _number(entry, "until_ns", 0, _MAX_NS)
-    return Pin(pid, tid, start_ns, _field(entry, "cgroup", str), old, new, since_ns, until_ns)
+    program, cgroup = (_field(entry, key, str) for key in ("program", "cgroup"))
+    return Pin(pid, tid, start_ns, program, cgroup, old, new, since_ns, until_ns)
 
 
 def _field(table: Any, key: str, kind: type) -> Any:

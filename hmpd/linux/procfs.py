@@ -41,7 +41,7 @@ class Status(NamedTuple):
     uid: int
     effective_uid: int
     capabilities: int  # the effective ones, as bits
-    contained: bool  # in a PID namespace below ours
+    inner_pid: int | None  # its own idea of its pid, if it is in a PID namespace below ours
 
 
 class Totals(NamedTuple):
@@ -81,8 +81,9 @@ def parse_status(text: bytes) -> Status:
     """psutil looks for `Uid:` anywhere in this file, so a thread's name could forge its user."""
     fields = dict(line.partition(b":")[::2] for line in text.split(b"\n"))
     uid, effective_uid, *_ = map(int, fields[b"Uid"].split())
-    contained = len(fields.get(b"NSpid", b"").split()) > 1
-    return Status(int(fields[b"Tgid"]), uid, effective_uid, int(fields[b"CapEff"], 16), contained)
+    _, *inner = fields.get(b"NStgid", b"0").split()
+    inner_pid = int(inner[-1]) if inner else None
+    return Status(int(fields[b"Tgid"]), uid, effective_uid, int(fields[b"CapEff"], 16), inner_pid)
 
 
 def parse_lock_limit(text: bytes) -> int | None:
