@@ -8,10 +8,12 @@ from typing import Any
 from hmpd import schema
 from hmpd.config import Settings
 from hmpd.errors import InputError, unknown
+from hmpd_sim import spec2006
 from hmpd_sim.scenario import FORMAT, Chip, Program, Scenario
 
 DATA = Path(__file__).parent / "data"
 COMMON_PROGRAMS = "common"  # the set that every scenario may use without naming it
+COMPUTED_PROGRAMS = "spec2006"  # the one set that is not a file
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class _Head:
 
 def bundled(kind: str = "scenarios") -> list[str]:
     """The names of the bundled `scenarios`, `chips` or `programs`."""
-    return sorted(path.stem for path in (DATA / kind).glob("*.toml"))
+    names = [path.stem for path in (DATA / kind).glob("*.toml")]
+    return sorted([*names, COMPUTED_PROGRAMS] if kind == "programs" else names)
 
 
 def load_chip(name: str) -> Chip:
@@ -39,6 +42,8 @@ def load_chip(name: str) -> Chip:
 
 def load_programs(name: str, folder: Path = Path()) -> dict[str, Program]:
     """A bundled set of programs, or a file of them."""
+    if name.strip().lower() == COMPUTED_PROGRAMS:
+        return spec2006.programs()
     path = _find("programs", "set of programs", name, folder)
     return dict(schema.read(_ProgramSet, schema.load_toml(path), str(path)).program)
 

@@ -38,7 +38,9 @@ class Oracle(Policy):
         worth = self._worth(threads)
         problem = ([id(t.stage) for t in threads], free, worth, [*self._simulator.hardware.clocks])
         if self._solved != (problem, cpus):
-            cpus = self._climb(threads, cpus, free, worth)
+            starts = [cpus, *self._regroupings(threads, cpus, free)]
+            peaks = [self._climb(threads, start, free, worth) for start in starts]
+            cpus = max(peaks, key=lambda peak: peak[0])[1]
             self._solved = problem, cpus
         return {threads[n].tid: frozenset({cpus[n]}) for n in free}
 
@@ -54,18 +56,17 @@ class Oracle(Policy):
 
     def _climb(
         self, threads: Sequence[Thread], cpus: list[int], free: list[int], worth: list[float]
-    ) -> list[int]:
+    ) -> tuple[float, list[int]]:
         best, flows = self._value(threads, cpus, worth)
         while True:
             for change in self._changes(threads, cpus, free, worth, flows):
-                if all(cpu in threads[n].allowed for n, cpu in change.items()):
-                    trial = [change.get(n, cpu) for n, cpu in enumerate(cpus)]
+                if trial := _changed(threads, cpus, change):
                     value, trial_flows = self._value(threads, trial, worth)
                     if value > best + 1e-9:
                         best, cpus, flows = value, trial, trial_flows
                         break
             else:
-                return cpus
+                return best, cpus
 
     def _value(
         self, threads: Sequence[Thread], cpus: list[int], worth: list[float]
@@ -91,7 +92,7 @@ class Oracle(Policy):
         worth: list[float],
         flows: list[Flow],
     ) -> Iterator[Change]:
-        """The exchanges and the single moves that look best by a rough guess, then whole groups."""
+        """The exchanges and the single moves that look best by a rough guess."""
         rank_of, hardware = self.machine.rank_of, self._simulator.hardware
         total = dict.fromkeys(self.machine.cpus, 0.0)
         crowd = dict.fromkeys(self.machine.cpus, 0)
@@ -139,18 +140,15 @@ class Oracle(Policy):
         ]
         for n, cpu in nlargest(TRIALS, moves, move_gain) if queueing else moves:
             yield {n: cpu}
-        yield from self._regroupings(threads, cpus, free)
 
     def _regroupings(
         self, threads: Sequence[Thread], cpus: list[int], free: list[int]
-    ) -> Iterator[Change]:
-        """Threads that keep step gain nothing until all have moved, so try them as one."""
+    ) -> Iterator[list[int]]:
+        """Other places to climb from. Threads that keep step gain nothing until all have moved."""
         groups: dict[Thread, list[int]] = {}
         for n in free:
             if threads[n].process.sync != "none":
                 groups.setdefault(threads[n].peers[0], []).append(n)
-        if not groups:
-            return
         by_speed = sorted(self.machine.cpus, key=self.machine.rank_of.__getitem__)
         orders = [by_speed, by_speed[::-1], *(sorted(cache) for cache in self.machine.caches)]
         for members in groups.values():
@@ -160,4 +158,13 @@ class Oracle(Policy):
                 spare = [cpu for cpu in homes if all(cpus[n] != cpu for n in members)]
                 change = dict(zip(strays, spare, strict=False))
                 vacated = {cpu: cpus[n] for n, cpu in change.items()}
-                yield change | {n: vacated[cpus[n]] for n in free if cpus[n] in vacated}
+                change |= {n: vacated[cpus[n]] for n in free if cpus[n] in vacated}
+                if change and (start := _changed(threads, cpus, change)):
+                    yield start
+
+
+def _changed(threads: Sequence[Thread], cpus: list[int], change: Change) -> list[int] | None:
+    """The CPUs after a change, unless a cpuset forbids it."""
+    if all(cpu in threads[n].allowed for n, cpu in change.items()):
+        return [change.get(n, cpu) for n, cpu in enumerate(cpus)]
+    return None

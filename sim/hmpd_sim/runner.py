@@ -59,17 +59,18 @@ def run(
     """
     if isinstance(policy, Policy):
         simulator = Simulator(replace(scenario, settings=policy.settings), seed)
-        return _drive(simulator, policy, watch)
+        return drive(simulator, policy, watch)
     scenario = replace(scenario, settings=settings_for(scenario, policy, seed, settings))
     if policy in STATIC:
         return _run_static(scenario, policy, seed, watch)
     simulator = Simulator(scenario, seed)
     if policy == "oracle":
-        return _drive(simulator, Oracle(simulator), watch)
-    return _drive(simulator, make_policy(simulator.machine, scenario.settings), watch)
+        return drive(simulator, Oracle(simulator), watch)
+    return drive(simulator, make_policy(simulator.machine, scenario.settings), watch)
 
 
-def _drive(simulator: Simulator, policy: Policy, watch: Watch | None) -> Result:
+def drive(simulator: Simulator, policy: Policy, watch: Watch | None = None) -> Result:
+    """Run the loop until the simulator is done."""
     loop = Loop(policy)
     half = simulator.scenario.intervals // 2
     moves_by_half = thread_intervals = 0
@@ -96,7 +97,7 @@ def _run_static(scenario: Scenario, kind: str, seed: int, watch: Watch | None) -
 
     def attempt(ranks: dict[int, int], watch: Watch | None = None) -> Result:
         simulator = Simulator(scenario, seed)
-        return _drive(simulator, Static(simulator, ranks), watch)
+        return drive(simulator, Static(simulator, ranks), watch)
 
     fair, extremes = mappings(Simulator(scenario, seed), seed)
     tried = fair if kind == "static-average" else fair + extremes
