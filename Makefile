@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV := .venv
+
+.PHONY: demo test lint bench soak clean
+
+demo: $(VENV)/.run  ## watch hmpd learn on real workers
+	@$(VENV)/bin/hmpd demo
+
+test: $(VENV)/.dev  ## run the tests
+	$(VENV)/bin/pytest -q $(ARGS)
+
+lint: $(VENV)/.dev  ## check style, types and the direction of imports
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.dev  ## measure speed and cost against their targets
+	$(VENV)/bin/python -m benchmarks $(ARGS)
+
+soak: $(VENV)/.dev  ## 100,000 seeds of faults, and 200 rounds of kill -9
+	$(VENV)/bin/python -m tests.faults.soak --seeds 100000
+
+clean:
+	rm -rf $(VENV) build dist
+
+# armv7 has no wheels of numpy, psutil or pyzmq, so there the distribution's modules are used.
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(if $(filter armv%,$(shell uname -m)),--system-site-packages) $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.run
+
+include packaging/packaging.mk
