@@ -46,8 +46,11 @@ def parse_json(data: bytes) -> Any:
 
 
 def expected(words: str, value: Any) -> FieldError:
-    found = {list: "a list", dict: "an object"}.get(type(value)) if value else None
-    return FieldError(f"expected {words}, not {found or json.dumps(value):.80}")
+    if value and isinstance(value, list | dict):  # it may be too deep to print
+        found = "a list" if isinstance(value, list) else "an object"
+    else:
+        found = json.dumps(value)
+    return FieldError(f"expected {words}, not {found:.80}")
 
 
 def number(low: float, high: float, convert: Callable[[float], float] | None = None) -> Check:

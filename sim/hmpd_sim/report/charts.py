@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from matplotlib import style
@@ -165,7 +166,7 @@ def _name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 def _legend(axes: Axes, keys: Mapping[str, Artist]) -> None:
     labels = [f" {_short(label)}" for label in keys]  # a leading underscore would hide it
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     axes.legend(keys.values(), labels, ncols=min(6, len(keys)), handletextpad=0.3, **place)
 
 

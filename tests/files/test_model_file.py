@@ -1,0 +1,109 @@
+import io
+import os
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.lib import format as npy
+
+from hmpd.errors import HmpdError
+from hmpd.files.model_file import (
+    MAX_MODEL_BYTES,
+    DamagedModel,
+    ForeignModel,
+    ModelFile,
+    NewerModel,
+    UnusableModel,
+    encode,
+)
+from tests.support.abacus import OTHER_BOARD, abacus, forged
+
+SOUND = encode(abacus(5))
+
+
+@given(arrays(float, 4, elements=st.floats(allow_nan=False, allow_infinity=False)))
+def test_a_model_comes_back_bit_for_bit(beads):
+    policy = abacus()
+    policy.beads = beads
+    assert ModelFile(encode(policy)).arrays_for(abacus())["beads"].tobytes() == beads.tobytes()
+
+
+def test_numpy_reads_it_without_pickle():
+    assert np.load(io.BytesIO(SOUND), allow_pickle=False)["beads"].tolist() == [5, 0, 0, 0]
+
+
+def test_a_changed_byte_is_noticed_or_harmless():
+    refused = 0
+    for position in range(len(SOUND)):
+        data = bytearray(SOUND)
+        data[position] ^= 0x41
+        try:
+            assert ModelFile(bytes(data)).arrays_for(abacus())["beads"].tolist() == [5, 0, 0, 0]
+        except UnusableModel:
+            refused += 1
+    assert refused > len(SOUND) / 2
+
+
+@given(st.integers(0, len(SOUND) - 1), st.binary(max_size=40))
+def test_a_file_cut_short_is_damaged(length, tail):
+    with pytest.raises(DamagedModel):
+        ModelFile(SOUND[: min(length, len(SOUND) - 22)] + tail).arrays_for(abacus())
+
+
+@pytest.mark.parametrize(
+    ("data", "kind", "words"),
+    [
+        (forged(np.array([1, np.nan, 0, 0])), DamagedModel, "NaN"),
+        (forged(np.array([1, -np.inf, 0, 0])), DamagedModel, "infinity"),
+        (forged(np.array([-1.0, 0, 0, 0])), DamagedModel, "a negative count"),
+        (forged(np.zeros(5)), ForeignModel, r"\(5,\), not float64 \(4,\)"),
+        (forged(np.zeros(4, np.float32)), ForeignModel, "float32"),
+        (forged(np.array([print] * 4, object)), ForeignModel, "object"),
+        (forged(method=zipfile.ZIP_BZIP2), DamagedModel, "deflate"),
+        (forged(format=2, machine="new"), NewerModel, "format 2"),
+        (forged(format="1"), DamagedModel, "format"),
+        (forged(machine={}), DamagedModel, "classes"),
+        (forged(learning={"policy": "tiles"}), ForeignModel, "tiles"),
+        (encode(abacus(5, OTHER_BOARD)), ForeignModel, "another big:1024"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refused_model_leaves_the_policy_as_it_was(data, kind, words):
+    policy = abacus()
+    with pytest.raises(kind, match=words):
+        ModelFile(data).restore(policy)
+    assert policy.beads.tolist() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("claimed", [4, 4_000_000])
+def test_a_bomb_is_never_inflated(claimed):
+    member = io.BytesIO()
+    header = {"descr": "<f8", "fortran_order": False, "shape": (claimed,)}
+    npy.write_array_header_1_0(member, header)
+    data = forged(member.getvalue() + bytes(32_000_000))
+    tracemalloc.start()
+    try:
+        with pytest.raises(UnusableModel):
+            ModelFile(data).arrays_for(abacus())
+        assert tracemalloc.get_traced_memory()[1] < 4_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_huge_file_and_a_pipe_are_refused_unread(tmp_path):
+    (huge := tmp_path / "huge").touch()
+    os.truncate(huge, MAX_MODEL_BYTES << 10)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(DamagedModel, match="16 MiB"):
+        ModelFile.read(huge)
+    with pytest.raises(DamagedModel, match="regular"):
+        ModelFile.read(pipe)
+
+
+def test_a_nan_is_never_written():
+    with pytest.raises(HmpdError, match="NaN"):
+        encode(abacus(np.nan))

@@ -1,0 +1,161 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from hmpd.errors import HmpdError
+from hmpd.model import Decision, Mode, Sample
+from hmpd_sim.report import Curves, Trace, check_report_path, summary, write_report
+from hmpd_sim.report.trace import MAX_COLUMNS, MAX_THREADS
+from tests.support.abacus import (
+    BOARD,
+    HEADER,
+    abacus,
+    cli_fixture,  # noqa: F401
+    interval,
+    lines,
+)
+from tests.support.toy_machine import machine_of, thread
+
+HOSTILE = ["<script>x=1</script>", "$\\frac{a}$", "</svg><img src=x>", "_a&amp;b", "日本語"]
+CHROMIUM_FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1000,1500",
+]
+
+
+def decision(threads, masks=None):
+    return Decision(Sample(0, 1.0, threads), masks or {}, {}, Mode.ACTIVE, ())
+
+
+def pair(first_is_big):
+    """p1 gains 4x from a big core, and p2 gains 1.25x."""
+
+    def placed(tid, on_big, slow):
+        name, work = ("big", 100) if on_big else ("little", slow)
+        return thread(tid, 0 if on_big else 2, counters={name: {"instructions": work}})
+
+    return decision([placed(1, first_is_big, 25), placed(2, not first_is_big, 80)])
+
+
+@pytest.fixture
+def browser(tmp_path):
+    webdriver = pytest.importorskip("selenium.webdriver")
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (chromium and driver):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    for flag in (*CHROMIUM_FLAGS, *as_root, f"--user-data-dir={tmp_path / 'profile'}"):
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+        yield session
+
+
+def test_the_page_in_a_browser(browser, cli, tmp_path):
+    counters = {"big": {"instructions": 5}}
+    threads = [
+        interval(tid=tid, program=name, name=name, run_ns=10**9, counters=counters)["threads"][0]
+        for tid, name in enumerate([*HOSTILE, "\x1b[2J\udcff"])
+    ]
+    stream, page = tmp_path / "<b>.jsonl", tmp_path / "r.html"
+    stream.write_bytes(lines(HEADER, *({"time_s": t, "threads": threads} for t in range(9))))
+    done = cli("replay", stream, "--policy", "abacus", "--report", page)
+    assert (done.returncode, done.stderr) == (0, "")
+    browser.get(page.as_uri())
+
+    def each(selector, expression):
+        script = f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})"
+        return browser.execute_script(script, selector)
+
+    assert browser.title == "hmpd replay: <b>.jsonl"
+    names = {*HOSTILE, "\\x1b[2J\\xff"}
+    assert set(each("td:first-child", "e.textContent")) == names
+    assert set(each("#speedups text", "e.textContent")) >= names
+    assert each("tbody tr:first-child td", "e.textContent")[1:] == [
+        "100%",
+        "2.50x",
+        "50%",
+        "<i>counted</i>",
+    ]
+    assert each("script, img, b, i", "e.outerHTML") == []
+    for section in ("timeline", "learning", "speedups", "tables"):
+        (box,) = each(f"#{section} svg", "e.getBoundingClientRect().toJSON()")
+        assert box["width"] > 300
+        assert box["height"] > 100
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.get_log("browser") == []
+    browser.set_window_size(500, 900)
+    assert each("html", "e.scrollWidth <= e.clientWidth") == [True]
+
+
+def test_speedups_and_curves_are_worked_out_from_samples():
+    trace = Trace("run", BOARD)
+    for first_is_big in (False, True, True, True):
+        trace.add(pair(first_is_big))
+    found = [
+        (s.name, s.on_fastest, s.measured, s.true) for s in summary.speedups([trace], {"p1": 9})
+    ]
+    assert found == [("p1/t", 0.75, 4, 9), ("p2/t", 0.25, 1.25, None)]
+    curves = summary.learning_curves([trace]).lines
+    assert curves["run"] == [(1, 1.25), (2, 1.8), (3, 1.8), (4, 1.8)]
+    assert [y for _, y in curves[summary.LUCK]] == pytest.approx([(1.25 + 1.8) / 2] * 4)
+
+
+def test_a_mask_is_drawn_in_the_interval_after_its_decision():
+    trace = Trace("run", BOARD)
+    for masks in ({1: frozenset({0})}, {}, {}):
+        trace.add(decision([thread(1, 0)], masks))
+    assert [dict(row.held_s) for row in trace.rows.values()] == [{(1, "big"): 1}]
+
+
+def test_a_long_run_of_ever_new_threads_stays_small(tmp_path):
+    trace, steps = Trace("run", BOARD), 20 * MAX_COLUMNS + 1
+    for step in range(steps):
+        trace.add(decision([thread(1, step % 4), thread(step + 2, 3)]), score=2)
+    assert len(trace.columns) <= MAX_COLUMNS
+    assert len(trace.rows) <= 2 * MAX_THREADS
+    assert sum(summary.busiest(trace)[0].run_s.values()) == summary.edges(trace)[-1] == steps
+    assert {y for _, y in summary.learning_curves([trace]).lines["run"]} == {2}
+    write_report(page := tmp_path / "r.html", "long", [trace], source="")
+    assert page.stat().st_size < 300_000
+
+
+def test_a_run_with_nothing_to_show_says_so(tmp_path):
+    write_report(page := tmp_path / "r.html", "empty", [Trace("run", machine_of(1))], source="")
+    for words in ("No thread ran", "speed could not be seen", "keeps no tables"):
+        assert words in page.read_text()
+
+
+def test_hotplug_and_the_callers_own_curves(tmp_path):
+    trace = Trace("run", machine_of(1, 1, 1))
+    trace.add(decision([thread(1, 1), thread(2, -1)]), policy=abacus())
+    trace.machine = machine_of(2)
+    trace.add(decision([thread(1, 1)]))
+    curves = Curves("Round", "Wall time", {"_hmpd": [(1, 9), (2, 8)], "kernel": []})
+    write_report(page := tmp_path / "r.html", "t", [trace], source="", curves=curves)
+    for words in ("on middle", "on all", "Wall time", "_hmpd"):
+        assert words in page.read_text()
+
+
+def test_a_missing_library_is_named_early(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(HmpdError, match="needs matplotlib"):
+        check_report_path(tmp_path / "r.html")
+
+
+def test_no_command_imports_matplotlib_unasked():
+    code = "import sys, hmpd.cli.run, hmpd.cli.replay, hmpd_sim.report; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "hmpd_sim.report" in modules
+    assert "matplotlib" not in modules
