@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import textwrap
 from collections.abc import Iterator
 from itertools import groupby
@@ -57,13 +58,13 @@ def _as_json(topology: Topology) -> dict[str, object]:
 
 
 def _as_text(topology: Topology) -> Iterator[str]:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for core in topology.classes:
         designs = dict.fromkeys(cpu.design for cpu in topology.cpus if cpu.number in core.cpus)
         clock = f"{core.max_hz / 1e9:.2f} GHz" if core.max_hz else "-"
-        rows.append(
-            (core.name, format_cpus(core.cpus), core.capacity, clock, ", ".join(designs) or "-")
-        )
+        first, *more = re.findall(r".{1,22}(?:,|$)", format_cpus(core.cpus))
+        rows.append((core.name, first, core.capacity, clock, ", ".join(designs) or "-"))
+        rows += [("", cpus, "", "", "") for cpus in more]
     yield table(("CLASS", "CPUS", "CAPACITY", "TOP CLOCK", "DESIGN"), rows, right=(2, 3))
     yield ""
     for label, text in _details(topology):

@@ -8,11 +8,9 @@ from hmpd.service.doctor.finding import Finding, Fix, Level
 
 MAX_NAMED = 5
 
-_ANANICY = ("may confine programs by its rules", "Remove the `cpuset` keys from its rules.")
 _RIVALS = {
     "gamemoded": ("pins games to some cores", "Set pin_cores=no in gamemode.ini."),
-    "ananicy": _ANANICY,
-    "ananicy-cpp": _ANANICY,
+    "ananicy-cpp": ("may confine programs by rule", "Set apply_cpuset = false in ananicy.conf."),
     "intel_lpmd": (
         "confines everything to slow cores while load is low",
         "Run `intel_lpmd_control OFF`, or disable its service.",

@@ -1,0 +1,189 @@
+"""What both sources must do, on the real system call.
+
+Software events stand in for hardware ones: the task clock is "cycles", so that the right count
+is known. Where this Python has no python-perf, `test_python_perf` runs this file in one that has.
+"""
+
+import errno
+import os
+import resource
+import signal
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from hmpd.config import CounterSettings
+from hmpd.linux.counters import CounterPool, Watched, python_perf
+from hmpd.linux.counters.probe import probe
+from hmpd.linux.pmu import Pmu
+from hmpd.model import CoreClass, Machine
+
+pytestmark = pytest.mark.real
+
+CPUS = sorted(os.sched_getaffinity(0))
+PMU = Pmu("software", 1, frozenset(CPUS), {"cycles": 1, "page_faults": 2})
+ONE_CLASS = Machine((CoreClass("all", frozenset(CPUS), 1024),))
+MS = 10**6
+
+SOURCES = ["syscall"]
+with suppress(ImportError, OSError):
+    python_perf.load()
+    SOURCES.append("python-perf")
+
+
+class Worker:
+    """A busy process that runs only when it is told to."""
+
+    def __init__(self):
+        self.process = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        self.tid = self.process.pid
+        self.watched = [Watched(self.tid, 0)]
+        self._stop()
+
+    def run(self, ms, cpu=CPUS[0]):
+        """Returns the nanoseconds that the scheduler charged."""
+        os.sched_setaffinity(self.tid, {cpu})
+        before = self._run_ns()
+        self.process.send_signal(signal.SIGCONT)
+        while self._run_ns() - before < ms * MS:
+            time.sleep(0.002)
+        self._stop()
+        return self._run_ns() - before
+
+    def end(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _run_ns(self):
+        return time.clock_gettime_ns(~self.tid << 3 | 2)
+
+    def _stop(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.tid, os.WUNTRACED)
+        os.sched_setaffinity(self.tid, {CPUS[-1]})  # returns once it is off its CPU
+        time.sleep(0.005)
+
+
+@pytest.fixture
+def worker():
+    started = Worker()
+    yield started
+    started.end()
+
+
+@pytest.fixture(params=SOURCES)
+def source_name(request):
+    found = probe(request.param, [PMU])
+    if found.problem and (found.too_paranoid or "seccomp" in found.cause or "NOSYS" in found.cause):
+        pytest.skip(found.cause)
+    return request.param
+
+
+@pytest.fixture
+def count(source_name):
+    found = probe(source_name, [PMU])
+    (request,) = found.requests
+    return lambda tid, **changes: closing(found.source(tid, request._replace(**changes)))
+
+
+def descriptors():
+    return len(list(Path("/proc/self/fd").iterdir()))
+
+
+def test_counts_are_running_totals_of_the_thread(count, worker):
+    with count(worker.tid) as group:
+        ran = 0
+        for _ in range(2):
+            ran += worker.run(20)
+            run_ns, clock, _ = group.read()
+            assert run_ns > 0.8 * ran
+            assert clock == pytest.approx(run_ns, rel=0.1)
+        assert group.read() == group.read()
+
+
+def test_a_group_counts_only_on_its_cpu(count, worker):
+    if len(CPUS) < 2:
+        pytest.skip("needs two CPUs")
+    with count(worker.tid, cpu=CPUS[1]) as group:
+        worker.run(10, CPUS[0])
+        assert list(group.read()) == [0, 0, 0]
+
+
+def test_user_mode_alone_can_be_counted(count, worker):
+    with count(worker.tid, user_only=True) as group:
+        worker.run(10)
+        assert group.read()[1] > 5 * MS
+
+
+def test_totals_outlive_the_thread_but_nothing_new_opens(count, worker):
+    with count(worker.tid) as group:
+        worker.run(10)
+        worker.end()
+        assert group.read()[0] > 5 * MS
+    with pytest.raises(ProcessLookupError):
+        count(worker.tid)
+
+
+def test_closing_frees_the_descriptors_and_ends_reading(count, worker):
+    before = descriptors()
+    with count(worker.tid) as group:
+        assert descriptors() == before + len(PMU.events)
+    group.close()
+    assert descriptors() == before
+    with pytest.raises(OSError, match="gone"):
+        group.read()
+
+
+def test_an_event_that_does_not_exist_is_left_out(source_name):
+    before = descriptors()
+    pmu = PMU._replace(events={"cycles": 1, "absent": 0x99, "page_faults": 2})
+    assert [r.pmu.events for r in probe(source_name, [pmu]).requests] == [PMU.events]
+    assert descriptors() == before
+
+
+@pytest.mark.parametrize("source_name", ["syscall"], indirect=True)  # python-perf lifts the limit
+def test_running_out_of_descriptors_is_emfile(count, worker):
+    before, limits = descriptors(), resource.getrlimit(resource.RLIMIT_NOFILE)
+    os.close(lowest_free := os.dup(0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free + 1, limits[1]))
+    try:
+        with pytest.raises(OSError, match="open files") as caught:
+            count(worker.tid)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert (caught.value.errno, descriptors()) == (errno.EMFILE, before)
+
+
+def test_the_pool_gives_each_interval_its_own_counts(source_name, worker):
+    with closing(CounterPool(ONE_CLASS, CounterSettings(source_name), [PMU])) as pool:
+        assert pool.read(worker.watched) == {}
+        ran = worker.run(20)
+        assert pool.read(worker.watched)[worker.tid]["all"]["cycles"] > 0.8 * ran
+        assert pool.read(worker.watched) == {}
+
+
+def test_one_pmu_over_two_classes_credits_each_with_its_own_work(source_name, worker):
+    if len(CPUS) < 2:
+        pytest.skip("needs two CPUs")
+    little, big = CPUS[:2]
+    machine = Machine(
+        (CoreClass("big", frozenset({big}), 1024), CoreClass("little", frozenset({little}), 512))
+    )
+    with (
+        closing(CounterPool(machine, CounterSettings(source_name), [PMU])) as pool,
+        closing(CounterPool(ONE_CLASS, CounterSettings(source_name), [PMU])) as anywhere,
+    ):
+        for each in (pool, anywhere):
+            each.read(worker.watched)
+        truth = {}
+        for name, cpu, ms in (("little", little, 15), ("big", big, 45)):
+            worker.run(ms, cpu)
+            truth[name] = anywhere.read(worker.watched)[worker.tid]["all"]["cycles"]
+        counts = pool.read(worker.watched)[worker.tid]
+        assert {name: c["cycles"] for name, c in counts.items()} == pytest.approx(truth, rel=0.1)
+
+        worker.run(10, little)
+        assert list(pool.read(worker.watched)[worker.tid]) == ["little"]
