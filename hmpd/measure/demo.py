@@ -1,0 +1,164 @@
+"""The demo's script: the kernel alone, a first start, a second start, and the throughput."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from hmpd.cpulist import format_cpus
+from hmpd.measure.stage import KINDS, Crew, Effort, Stage, crew_on, daemon_over, status
+from hmpd.measure.worker import SLOWDOWNS
+from hmpd.text import table
+
+KERNEL_S, FIRST_START_S, LATER_START_S = 3.0, 8.0, 7.0
+GLANCE_S = 0.1
+MAX_CHANGES_TOLD = 6
+UNDISTURBED = 0.9  # of a CPU, for each worker
+BAR = 40
+
+Say = Callable[[str], None]
+"""Prints a paragraph, or as it stands a line that starts with a space."""
+
+
+class Start(NamedTuple):
+    favoured: str
+    kinds: Sequence[str]
+    efforts: Sequence[Effort]
+
+
+class Show:
+    def __init__(self, stage: Stage, folder: Path, say: Say) -> None:
+        self._stage, self._folder, self._say = stage, folder, say
+        self._top_speed: dict[str, float] = {}
+
+    def perform(self) -> dict[str, Any]:
+        say, (cruncher, streamer) = self._say, KINDS
+        say(self._introduction())
+        say("\n1. The kernel alone. Which worker gets a big core is luck.")
+        alone = [self._without_hmpd(kind) for kind in KINDS]
+        self._top_speed = {kind: max(_speeds(alone, kind)) for kind in KINDS}
+        say(self._table(alone))
+
+        say("\n2. hmpd starts for the first time. It knows nothing, so it has to try.")
+        _, first = self._with_hmpd(streamer, FIRST_START_S, told=True)
+        learned = (f"{kind} {speedup:.1f}x" for kind, speedup in first["speedups"].items())
+        say(f"   It has learned the speedups: {', '.join(learned)}.")
+
+        say("\n3. New workers, and a second start of hmpd.")
+        unlucky, second = self._with_hmpd(streamer, LATER_START_S, told=True)
+        say(f"   It {'remembered' if second['warm'] else 'could not read'} what it had learned.")
+
+        say("\n4. With hmpd and what it has learned, from each starting place.")
+        managed = [self._with_hmpd(cruncher, LATER_START_S, told=False)[0], unlucky]
+        say(self._table(managed))
+
+        kernel, hmpd = (fmean(map(self._throughput, starts)) for starts in (alone, managed))
+        say(f"\nThroughput over all starting places, in big cores' worth of work{self._label()}:")
+        say(bars(kernel, hmpd))
+        share = fmean(e.cpu_s / e.wall_s for start in alone + managed for e in start.efforts)
+        if share < UNDISTURBED:
+            say(f"The workers had only {share:.0%} of their CPUs, so these figures are rough.")
+        return {
+            "cores": "emulated" if self._stage.emulated else "real",
+            "throughput": {"kernel": kernel, "hmpd": hmpd},
+            "cpu_share": share,
+            "first_start": first,
+            "second_start": second,
+        }
+
+    def _introduction(self) -> str:
+        big, little = (format_cpus(self._stage.classes[rank]) for rank in (0, -1))
+        if self._stage.emulated:
+            slowdowns = " and ".join(f"{kind} {times:g}x" for kind, times in SLOWDOWNS.items())
+            return (
+                "Real processes and the real daemon, on emulated cores. This machine's cores are "
+                f"all alike, so CPU {big} plays big, and on CPU {little} two workers slow "
+                f"themselves down: {slowdowns}. hmpd is told only how much work each has done."
+            )
+        return (
+            f"Real processes and the real daemon, on real cores: big {big} and little {little}. "
+            f"Of {len(self._stage.seats)} workers, the crunchers compute and the streamers wait "
+            "for memory. hmpd is told only how much work each has done."
+        )
+
+    def _label(self) -> str:
+        return " (emulated)" if self._stage.emulated else ""
+
+    def _without_hmpd(self, favoured: str) -> Start:
+        with crew_on(self._stage, favoured, self._folder) as crew:
+            time.sleep(KERNEL_S)
+            return Start(favoured, crew.kinds, crew.efforts())
+
+    def _with_hmpd(
+        self, favoured: str, seconds: float, told: bool
+    ) -> tuple[Start, Mapping[str, Any]]:
+        stage, folder = self._stage, self._folder
+        with crew_on(stage, favoured, folder) as crew, daemon_over(crew, stage, folder):
+            crew.begin()
+            settled_s = self._follow(crew, seconds, told)
+            start, answer = Start(favoured, crew.kinds, crew.efforts()), status(folder)
+        beliefs: dict[str, list[float]] = {}
+        for thread in sorted(answer["threads"], key=lambda thread: thread["name"]):
+            if thread["speedups"]:
+                beliefs.setdefault(thread["name"], []).append(thread["speedups"]["big"])
+        return start, {
+            "warm": answer["model"]["warm"],
+            "settled_s": settled_s,
+            "moves": answer["moves"],
+            "speedups": {kind: fmean(values) for kind, values in beliefs.items()},
+        }
+
+    def _follow(self, crew: Crew, seconds: float, told: bool) -> float:
+        """Tell who is on the big cores, as that changes. Returns the time of the last change."""
+        began, changed_s, changes = time.monotonic(), 0.0, 0
+        shown = glimpsed = None
+        while (now_s := time.monotonic() - began) < seconds:
+            on_big = crew.on_big()
+            if shown is None or on_big == glimpsed != shown:  # one glimpse may be in mid-exchange
+                shown, changed_s, changes = on_big, now_s, changes + 1
+                if told and changes <= MAX_CHANGES_TOLD:
+                    self._say(f"   {now_s:4.1f} s  on big: {_roll_call(on_big)}")
+            glimpsed = on_big
+            time.sleep(GLANCE_S)
+        if told and changes > MAX_CHANGES_TOLD:
+            self._say(f"    ...\n   {changed_s:4.1f} s  on big: {_roll_call(shown or [])}")
+        return changed_s
+
+    def _paces(self, start: Start) -> list[tuple[str, float]]:
+        """Each worker's work a second, against its kind's on a big core."""
+        pairs = zip(start.kinds, start.efforts, strict=True)
+        return [(kind, e.work / e.wall_s / self._top_speed[kind]) for kind, e in pairs]
+
+    def _throughput(self, start: Start) -> float:
+        return sum(pace for _, pace in self._paces(start))
+
+    def _table(self, starts: Sequence[Start]) -> str:
+        rows = [
+            [
+                f"   {start.favoured}",
+                *(f"{fmean(p for k, p in self._paces(start) if k == kind):.0%}" for kind in KINDS),
+                f"{self._throughput(start):.2f}",
+            ]
+            for start in starts
+        ]
+        header = ["   starts on big", *(f"{kind}'s pace" for kind in KINDS), "throughput"]
+        return table(header, rows, right=(1, 2, 3))
+
+
+def bars(kernel: float, hmpd: float) -> str:
+    def bar(label: str, value: float) -> str:
+        return f"   {label:13} {'#' * round(BAR * value / max(kernel, hmpd)):{BAR}} {value:.2f}"
+
+    return f"{bar('kernel alone', kernel)}\n{bar('with hmpd', hmpd)}  {hmpd / kernel - 1:+.1%}"
+
+
+def _speeds(starts: Sequence[Start], kind: str) -> list[float]:
+    pairs = (pair for start in starts for pair in zip(start.kinds, start.efforts, strict=True))
+    return [effort.work / effort.cpu_s for its_kind, effort in pairs if its_kind == kind]
+
+
+def _roll_call(kinds: Sequence[str]) -> str:
+    counts = Counter(kinds).items()
+    return ", ".join(f"{n} {kind}s" if n > 1 else kind for kind, n in counts) or "nobody"

@@ -1,0 +1,143 @@
+"""Runs the user's commands side by side, and times each."""
+
+import math
+import os
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from tempfile import TemporaryFile
+from threading import Event
+from typing import IO, Literal, NamedTuple
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.model import CpuSet
+
+MAX_OUTPUT_BYTES = 1 << 20  # only the end of a command's output is read
+ERROR_LINES = 20
+GRACE_S = 2.0
+
+Output = Literal["errors", "all", "shown"]
+"""What is kept of a command's output, or else it is shown on standard error."""
+
+
+class Command(NamedTuple):
+    words: Sequence[str]
+    text: str
+
+    @classmethod
+    def of(cls, words: Sequence[str]) -> "Command":
+        return cls(words, shlex.join(words))
+
+    @classmethod
+    def shell(cls, line: str) -> "Command":
+        return cls(("/bin/sh", "-c", line), line)
+
+
+class Outcome(NamedTuple):
+    wall_s: float
+    cpu_s: float  # with that of the children that it waited for
+    output: str
+
+
+def run_jobs(
+    commands: Sequence[Command],
+    environment: Mapping[str, str],
+    output: Output,
+    cpus: CpuSet | None = None,
+    limit_s: float = math.inf,
+) -> list[Outcome]:
+    """If one fails, it raises that one's error. Whatever cuts them short stops them all."""
+    with ExitStack() as files, ThreadPoolExecutor(len(commands)) as threads:
+        kept = (None if output == "shown" else TemporaryFile() for _ in commands)  # noqa: SIM115
+        jobs = [
+            _Job(command, file and files.enter_context(file))
+            for command, file in zip(commands, kept, strict=True)
+        ]
+        futures = []
+        try:
+            for job in jobs:
+                futures.append(threads.submit(job.run, environment, output, cpus))
+                job.started.wait()
+            wait(futures, limit_s if limit_s < 1e9 else None, FIRST_EXCEPTION)
+        finally:
+            if not all(future.done() and not future.exception() for future in futures):
+                for job in jobs:
+                    job.stop(signal.SIGTERM)
+                try:
+                    wait(futures, GRACE_S)
+                finally:
+                    for job in jobs:
+                        job.stop(signal.SIGKILL)
+        return [future.result() for future in futures]
+
+
+@contextmanager
+def signals_interrupt() -> Iterator[None]:
+    """Make other requests to stop act like Ctrl-C, so that the same clean-up runs."""
+    numbers = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+    before = {n: handler for n in numbers if (handler := signal.getsignal(n)) != signal.SIG_IGN}
+    for number in before:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Job:
+    def __init__(self, command: Command, kept: IO[bytes] | None) -> None:
+        self._command, self._kept = command, kept
+        self._group: int | None = None
+        self._stopped = False
+        self.started = Event()
+
+    def run(self, environment: Mapping[str, str], output: Output, cpus: CpuSet | None) -> Outcome:
+        """In a thread of its own, whose mask the command inherits from its first instruction."""
+        try:
+            if cpus:
+                os.sched_setaffinity(0, cpus)
+            start = time.perf_counter()
+            process = subprocess.Popen(
+                self._command.words,
+                stdin=subprocess.DEVNULL,
+                stdout={"errors": subprocess.DEVNULL, "all": self._kept, "shown": 2}[output],
+                stderr=self._kept,
+                env={**os.environ, **environment},
+                process_group=0,
+            )
+            self._group = process.pid
+        except OSError as error:
+            raise InputError(f"cannot run {self._command.words[0]!r}: {error.strerror}") from None
+        finally:
+            self.started.set()
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode and not self._stopped:
+            raise HmpdError(self._complaint(process.returncode))
+        return Outcome(wall_s, usage.ru_utime + usage.ru_stime, self._output())
+
+    def stop(self, number: int) -> None:
+        self._stopped = True
+        self.started.wait(GRACE_S)
+        if self._group:
+            with suppress(OSError):
+                os.killpg(self._group, number)
+
+    def _output(self) -> str:
+        if not self._kept:
+            return ""
+        self._kept.seek(max(0, self._kept.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+        return self._kept.read(MAX_OUTPUT_BYTES).decode(errors="replace")
+
+    def _complaint(self, status: int) -> str:
+        how = f"exited with status {status}"
+        if status < 0:
+            how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        lines = [f"  {line[:500]}" for line in self._output().expandtabs().splitlines()]
+        return "\n".join([f"`{self._command.text}` {how}", *lines[-ERROR_LINES:]])

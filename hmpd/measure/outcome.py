@@ -1,0 +1,161 @@
+"""The outcome of a comparison, as data and in words."""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+
+from hmpd.core.rules import COMM_BYTES
+from hmpd.cpulist import format_cpus
+from hmpd.measure.compare import Comparison
+from hmpd.measure.verdict import BIG, HMPD, KERNEL, mask_wins, measures
+from hmpd.text import printable, table
+
+Data = Mapping[str, Any]
+
+LABELS = {KERNEL: "kernel alone", BIG: "big cores only", HMPD: "hmpd"}
+WIDTH = 79
+
+
+def outcome_of(comparison: Comparison, lower_is_better: bool) -> Data:
+    """What `--json` prints. docs/measuring.md lists the fields."""
+    rounds, seen, arms = comparison.rounds, comparison.seen, comparison.arms
+    judged, *_ = measured = measures(rounds, lower_is_better)
+    no_verdict = _why_no_verdict(comparison)
+    return {
+        "verdict": "no difference" if no_verdict else judged.verdict(rounds, HMPD),
+        "no_verdict": no_verdict,
+        "judged_by": judged.key,
+        "commands": [printable(command.text) for command in comparison.commands],
+        "rounds": len(rounds),
+        "classes": {core.name: sorted(core.cpus) for core in comparison.machine.classes},
+        "policy": comparison.settings.learning.policy,
+        "model": "warm" if comparison.warm else "cold",
+        "acted_on": sorted(seen.acted_on),
+        "moved": bool(seen.pins) and not comparison.settings.daemon.dry_run,
+        "energy_sensor": comparison.meter and comparison.meter.name,
+        "measures": {
+            measure.key: {
+                "title": measure.title,
+                "levels": {arm: measure.level(rounds, arm)._asdict() for arm in arms},
+                "changes": {arm: measure.change(rounds, arm)._asdict() for arm in arms[1:]},
+                "runs": {arm: [measure.of(runs[arm]) for runs in rounds] for arm in arms},
+            }
+            for measure in measured
+        },
+        "plain_mask": _plain_mask(comparison) if mask_wins(rounds, judged) else None,
+    }
+
+
+def _why_no_verdict(comparison: Comparison) -> str | None:
+    seen, interval = comparison.seen, comparison.settings.daemon.interval
+    if seen.acted_on:
+        return None
+    problem = "hmpd had neither counters, progress reports nor a rule to act on."
+    if seen.intervals < 2 * len(comparison.rounds):
+        problem += (
+            f" The runs ended within two of its {interval:g} s intervals: try a longer command,"
+            " or a shorter --interval."
+        )
+    return f"{problem} {seen.counters_problem or ''}".strip()
+
+
+def _plain_mask(comparison: Comparison) -> Data:
+    cpus, commands = format_cpus(comparison.big), comparison.commands
+    busiest = [program for program, _ in comparison.seen.run_ns.most_common(len(commands))]
+    programs = busiest or [PurePath(commands[0].words[0]).name[:COMM_BYTES]]
+    place = comparison.machine.classes[0].name
+    lines = (shlex.join(command.words) for command in commands)
+    return {
+        "cpus": sorted(comparison.big),
+        "taskset": "\n".join(printable(f"taskset -c {cpus} {line}") for line in lines),
+        "drop_in": f"[Service]\nCPUAffinity={cpus}",
+        "rule": "\n".join(
+            f'[[rule]]\nprogram = {_pattern_for(program)}\nplace = "{place}"'
+            for program in programs
+        ),
+    }
+
+
+def _pattern_for(program: str) -> str:
+    """In TOML. A rule also matches a name as it stands, so brackets and stars do no harm."""
+    return json.dumps("".join(c if c.isprintable() else "?" for c in program), ensure_ascii=False)
+
+
+def in_words(outcome: Data) -> str:
+    return "\n\n".join(_paragraphs(outcome))
+
+
+def conclusion(outcome: Data) -> str:
+    if outcome["no_verdict"]:
+        return f"No verdict: {outcome['no_verdict']}"
+    judged = outcome["measures"][outcome["judged_by"]]
+    mean, low, high = judged["changes"][HMPD].values()
+    return (
+        f"Verdict: {outcome['verdict']}. Against the kernel alone, hmpd changed the "
+        f"{judged['title'].partition(' (')[0]} by {mean:+.1%} ({low:+.1%} to {high:+.1%})."
+    )
+
+
+def _paragraphs(outcome: Data) -> Iterator[str]:
+    commands = outcome["commands"]
+    numbered = (f"{number}: {command}" for number, command in enumerate(commands, 1))
+    yield "\n".join(numbered if commands[1:] else commands)
+    yield _table(outcome)
+    yield textwrap.fill(" ".join(_method(outcome)), WIDTH)
+    yield textwrap.fill(printable(conclusion(outcome)), WIDTH)
+    if mask := outcome["plain_mask"]:
+        yield "A plain mask wins: it beat the kernel, and hmpd did no better. Use one of these."
+        yield f"From a shell:\n{_indented(mask['taskset'])}"
+        yield f"For a service, in `systemctl edit UNIT`:\n{_indented(mask['drop_in'])}"
+        rule = _indented(mask["rule"])
+        yield f"In hmpd.toml, though a rule acts too late to size a thread pool:\n{rule}"
+
+
+def _table(outcome: Data) -> str:
+    rows = []
+    for measure in outcome["measures"].values():
+        for arm, level in measure["levels"].items():
+            change = measure["changes"].get(arm)
+            rows.append(
+                (
+                    measure["title"] if arm == KERNEL else "",
+                    LABELS[arm],
+                    _digits(level["mean"], level["mean"]),
+                    _digits(level["high"] - level["mean"], level["mean"]),
+                    "{mean:+.1%}".format_map(change) if change else "",
+                    "{low:+.1%} to {high:+.1%}".format_map(change) if change else "",
+                )
+            )
+    return table(("", "", "mean", "+/-", "change", "interval"), rows, right=(2, 3, 4))
+
+
+def _digits(value: float, scale: float) -> str:
+    """With the decimals that give `scale` four digits."""
+    return f"{value:.{max(0, 3 - int(f'{scale:e}'.partition('e')[2]))}f}"
+
+
+def _method(outcome: Data) -> Iterator[str]:
+    classes = ", ".join(f"{name} {format_cpus(cpus)}" for name, cpus in outcome["classes"].items())
+    yield f"{outcome['rounds']} shuffled rounds, with 95% intervals. Classes: {classes}."
+    if outcome["commands"][1:]:
+        yield "Side by side, the commands are combined by their geometric mean."
+    if BIG not in outcome["measures"]["wall_s"]["levels"]:
+        yield "There were no big cores to single out."
+    start = "warm, from a saved one" if outcome["model"] == "warm" else "cold"
+    yield f"The model started {start}."
+    if outcome["acted_on"]:
+        yield f"hmpd went by {' and '.join(outcome['acted_on'])}."
+        if not outcome["moved"]:
+            yield "It moved no thread."
+    yield "CPU time includes hmpd's own."
+    if "energy_j" in outcome["measures"]:
+        yield f"Energy is all that {printable(outcome['energy_sensor'])} measured."
+    else:
+        yield "No energy sensor could be read."
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "    ")

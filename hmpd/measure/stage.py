@@ -1,0 +1,165 @@
+"""The demo's stage: real workers of two kinds, and the real daemon as a process of its own."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+import psutil
+
+from hmpd.cpulist import format_cpus
+from hmpd.errors import HmpdError
+from hmpd.linux.affinity import read_affinity
+from hmpd.linux.kernel import LinuxKernel
+from hmpd.linux.topology import read_topology
+from hmpd.measure import worker
+from hmpd.measure.rig import reporting_to
+from hmpd.model import CpuSet
+from hmpd.service.client import ask
+from hmpd.service.wire import Message
+
+KINDS = tuple(worker.SLOWDOWNS)
+INTERVAL_S = 0.25
+PATIENCE_S = 20.0
+
+
+class Stage(NamedTuple):
+    classes: Sequence[CpuSet]  # fastest first
+    seats: Sequence[int]  # a CPU for each worker to start on, fastest first
+    emulated: bool
+
+    def kinds(self, favoured: str) -> list[str]:
+        """For each seat. In the two starts, each seat holds each kind once, so their mean is the
+        mean over all starting places."""
+        other, half = next(kind for kind in KINDS if kind != favoured), len(self.seats) // 2
+        return [favoured] * half + [other] * half
+
+
+def find_stage() -> Stage | str:
+    """Where the workers can run, or why they cannot."""
+    affinity = read_affinity(LinuxKernel(), os.getpid(), os.getpid())
+    allowed = os.sched_getaffinity(0)
+    classes = [cpus for core in read_topology().machine.classes if (cpus := core.cpus & allowed)]
+    cpus = [cpu for core in classes for cpu in sorted(core)]
+    if len(cpus) < 2:
+        return "Only one CPU can be used here"
+    if affinity and not affinity.unrestricted:
+        return f"This process is confined to CPUs {format_cpus(allowed)}, which hmpd respects"
+    if len(classes) > 1:
+        return Stage(classes, cpus[: len(cpus) // 2 * 2], emulated=False)
+    return Stage((frozenset(cpus[-1:]), frozenset(cpus[:-1])), (cpus[-1], cpus[0]), emulated=True)
+
+
+class Effort(NamedTuple):
+    """A worker's running totals, or their differences."""
+
+    wall_s: float
+    cpu_s: float
+    work: float
+
+
+class Crew:
+    """One worker for each seat."""
+
+    def __init__(self, stage: Stage, kinds: list[str], workers: list[subprocess.Popen[bytes]]):
+        self._stage, self.kinds, self._workers = stage, kinds, workers
+        self.pids = [process.pid for process in workers]
+        self._began = self._totals()
+
+    def begin(self) -> None:
+        self._began = self._totals()
+
+    def efforts(self) -> list[Effort]:
+        """Since `begin`."""
+        return [
+            Effort(*(late - early for late, early in zip(now, then, strict=True)))
+            for now, then in zip(self._totals(), self._began, strict=True)
+        ]
+
+    def on_big(self) -> list[str]:
+        """The kinds of the workers that are on the fastest class now."""
+        cpus = (psutil.Process(pid).cpu_num() for pid in self.pids)
+        big = self._stage.classes[0]
+        return sorted(kind for kind, cpu in zip(self.kinds, cpus, strict=True) if cpu in big)
+
+    def _totals(self) -> list[Effort]:
+        try:
+            for process in self._workers:
+                cast(IO[bytes], process.stdin).write(b"?")
+            lines = [cast(IO[bytes], process.stdout).readline() for process in self._workers]
+            return [Effort(*map(float, line.split())) for line in lines]
+        except (BrokenPipeError, TypeError):
+            raise HmpdError("one of the demo's workers has died") from None
+
+
+@contextmanager
+def crew_on(stage: Stage, favoured: str, folder: Path) -> Iterator[Crew]:
+    """New workers, with the favoured kind on the fastest seats. They end when we do."""
+    kinds, little = stage.kinds(favoured), ["--little", format_cpus(stage.classes[-1])]
+    with ExitStack() as stack:
+        workers = []
+        for kind, seat in zip(kinds, stage.seats, strict=True):
+            words = [kind, "--start-on", str(seat), "--answer", *little * stage.emulated]
+            child = _child([worker.__name__, *words], reporting_to(folder), None)
+            workers.append(stack.enter_context(child))
+        yield Crew(stage, kinds, workers)
+
+
+@contextmanager
+def daemon_over(crew: Crew, stage: Stage, folder: Path) -> Iterator[None]:
+    """`hmpd run`, with its model in `folder` and none of this machine's configuration."""
+    (folder / "hmpd.toml").touch()
+    words = [
+        *("hmpd", "run", "--config", folder / "hmpd.toml", "--interval", INTERVAL_S),
+        *("--classes", "/".join(map(format_cpus, stage.classes))),
+        *("--state-dir", folder / "state", "--runtime-dir", folder),
+        *(f"--pid={pid}" for pid in crew.pids),
+    ]
+    log, deadline = folder / "log", time.monotonic() + PATIENCE_S
+    with log.open("wb") as errors, _child(list(map(str, words)), {}, errors) as daemon:
+        try:
+            while not _answers(folder):
+                if daemon.poll() is not None or time.monotonic() > deadline:
+                    raise HmpdError(f"the daemon did not start in {PATIENCE_S:g} s")
+                time.sleep(0.05)
+            yield
+        finally:
+            if daemon.poll() is not None:
+                raise HmpdError(f"the daemon stopped:\n{log.read_text().strip()}")
+
+
+def status(folder: Path) -> Message:
+    return ask(folder, "status")
+
+
+def _answers(folder: Path) -> bool:
+    with suppress(HmpdError):
+        return bool(status(folder))
+    return False
+
+
+@contextmanager
+def _child(
+    words: Sequence[str], environment: Mapping[str, str], errors: IO[bytes] | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """In its own process group, so that Ctrl-C reaches only us, and we stop things in order."""
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", *words],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(sys.path)},
+        process_group=0,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(PATIENCE_S)
+            process.kill()
