@@ -1,21 +1,16 @@
 """The simulated machine as a backend: each sample runs it for one interval."""
 
+import math
 from itertools import count
-from random import Random
 
-from hmpd.core.rules import COMM_BYTES, Rules
-from hmpd.cpulist import parse_cpus
-from hmpd.model import Machine, Masks, Sample, ThreadSample
+from hmpd.core.rules import Rules
+from hmpd.model import Masks, Sample, ThreadSample
 from hmpd_sim.hardware import Flow, Hardware
 from hmpd_sim.kernel import Kernel
+from hmpd_sim.observer import LAUNCHER_PID, Observer
 from hmpd_sim.scenario import Scenario
-from hmpd_sim.workload import LLC_MISSES, Thread, threads_of
+from hmpd_sim.workload import Thread, threads_of
 
-FIRST_TID = 1000
-LAUNCHER_PID = 999  # the parent of every job
-LAUNCH_NS = 2_000_000
-SPIN_IPC = 1.5
-EVICTION_MISSES = 2.0  # a thread misses this much more once its whole working set is evicted
 ASLEEP = Flow(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 
 
@@ -24,6 +19,7 @@ class Simulator:
 
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario = scenario
+        self.machine = scenario.chip.machine
         self.hardware = Hardware(scenario)
         self.kernel = Kernel(scenario, self.hardware, seed)
         self.threads = list(threads_of(scenario, seed))
@@ -33,11 +29,9 @@ class Simulator:
         self.joules = 0.0
         self.speedup = 0.0  # the weighted speedup of the last interval
         self._rules = Rules(scenario.settings)
-        self._counting = scenario.counters.available and scenario.settings.counters.source != "none"
-        self._noise = Random(f"noise {seed}")
-        self._tids = count(FIRST_TID)
+        self._observer = Observer(scenario, self.hardware, seed)
+        self._tids = count(LAUNCHER_PID + 1)
         self._masks: Masks = {}
-        self._identities: dict[Thread, tuple[tuple[object, ...], tuple[object, ...]]] = {}
         self._flows: dict[Thread, Flow] = {}
         self._stale = True  # whether the flows must be worked out again
         self._ended: set[int] = set()
@@ -45,10 +39,6 @@ class Simulator:
         self._finite = [thread for thread in self.threads if thread.process.passes]
         self._next_event_s = 0.0
         self._follow_timetable()
-
-    @property
-    def machine(self) -> Machine:
-        return self.hardware.machine
 
     @property
     def time_s(self) -> float:
@@ -81,10 +71,10 @@ class Simulator:
                 self._stale |= thread.stage is not stage
                 busy_ns[thread.cpu] += int(flow.run * share * seconds * 1e9)
                 watts[self.machine.rank_of[thread.cpu]] += flow.watts * share
-                if shown and not thread.process.hidden:
+                if shown:
                     seen.append(shown)
         if self._launches:
-            seen.append(self._launcher())
+            seen.append(self._observer.launcher(self._launches))
         limits = None
         if self.scenario.thermal.visible:
             limits = dict(zip(self.machine.named, hardware.clocks, strict=True))
@@ -151,42 +141,7 @@ class Simulator:
         thread.wait_s += flow.wait * filled * interval
         if not thread.tid:
             return filled, None
-        return filled, self._observe(thread, flow, lived * interval, counts)
-
-    def _observe(
-        self, thread: Thread, flow: Flow, seconds: float, counts: dict[str, float]
-    ) -> ThreadSample:
-        model, rank = self.scenario.counters, self.machine.rank_of[thread.cpu]
-        run_ns = int(flow.run * seconds * 1e9)
-        error = max(0.1, self._noise.gauss(1, model.noise))
-        progress = counts["instructions"] * error / 1e6 if thread.process.reports else None
-        counters = {}
-        # Counters are opened on a thread once a sample has shown it.
-        if self._counting and flow.run and thread.start_s <= max(0.0, self._opened_s):
-            core = self.machine.classes[rank]
-            hz = (core.max_hz or 0.0) * self.hardware.clocks[rank]
-            counts["instructions"] += (flow.run - flow.useful) * seconds * hz * SPIN_IPC
-            counts[LLC_MISSES] = counts.get(LLC_MISSES, 0.0) * (1 + EVICTION_MISSES * flow.evicted)
-            event_error = error * max(0.1, self._noise.gauss(1, model.noise))
-            shown = {name: round(events * event_error) for name, events in counts.items()}
-            shown["instructions"] = round(counts["instructions"] * error)
-            shown["cycles"] = round(flow.run * seconds * hz)
-            shown["run_ns"] = run_ns
-            counters[core.name] = shown
-        head, tail = self._identities[thread]
-        wait_ns = int(flow.wait * seconds * 1e9)
-        return ThreadSample._make((*head, thread.cpu, run_ns, wait_ns, counters, progress, *tail))
-
-    @property
-    def _opened_s(self) -> float:
-        return self.time_s - self.scenario.interval_s * 1e-6
-
-    def _launcher(self) -> ThreadSample:
-        cpu = min(self.machine.classes[-1].cpus)
-        run_ns = min(self._launches * LAUNCH_NS, int(self.scenario.interval_s * 1e8))
-        return ThreadSample(
-            LAUNCHER_PID, LAUNCHER_PID, "make", "make", cpu, run_ns, 0, ppid=1, launcher=True
-        )
+        return filled, self._observer.see(thread, flow, lived * interval, counts)
 
     def _follow_timetable(self) -> None:
         """Start, stop, wake and put to sleep, each at the nearest boundary between intervals."""
@@ -204,39 +159,15 @@ class Simulator:
             if slept and thread.awake and self.scenario.kernel.balance:
                 arrivals.append(thread)
             events += [process.start_s, process.stop_s or 0.0, thread.toggle_s]
-        self._next_event_s = min((at for at in events if at > now_s), default=float("inf"))
+        self._next_event_s = min((at for at in events if at > now_s), default=math.inf)
         self.awake = [thread for thread in self.threads if thread.tid and thread.awake]
         self.kernel.place([thread for thread in arrivals if thread.tid], self.awake)
         self._stale = True
 
     def _begin(self, thread: Thread, now_s: float) -> None:
-        process = thread.process
         thread.begin()
-        thread.tid, thread.start_s, thread.finished_s = next(self._tids), now_s, None
-        comm = process.name or process.program
-        identity = ThreadSample(
-            tid=thread.tid,
-            pid=thread.peers[0].tid,
-            program=_cut(comm),
-            name=_cut(comm if thread.program == process.program else thread.program),
-            cpu=0,
-            run_ns=0,
-            wait_ns=0,
-            allowed=thread.allowed if process.cpus else None,
-            start_ns=round(now_s * 1e9),
-            ppid=LAUNCHER_PID if process.job_s else 1,
-            uid=process.uid,
-            cgroup=process.cgroup,
-            nice=process.nice,
-            cpuset=parse_cpus(process.cpuset) if process.cpuset else None,
-            cpu_weight=process.cpu_weight,
-        )
-        fields = ThreadSample._fields
-        self._identities[thread] = (
-            identity[: fields.index("cpu")],
-            identity[fields.index("progress") + 1 :],
-        )
-        rule = self._rules.match(identity)
+        thread.tid, thread.finished_s = next(self._tids), None
+        rule = self._rules.match(self._observer.meet(thread, now_s))
         thread.priority = thread.weight * (rule.weight if rule else 1.0)
 
     def _end(self, thread: Thread, now_s: float) -> None:
@@ -246,7 +177,3 @@ class Simulator:
         if not thread.process.job_s:
             self.awake = [other for other in self.awake if other is not thread]
         self._stale = True
-
-
-def _cut(name: str) -> str:
-    return name.encode()[:COMM_BYTES].decode(errors="surrogateescape")

@@ -101,7 +101,6 @@ class Thread:
     visited: int = 0  # stages finished, counting from the first of the first pass
     job_left: float = math.inf
     tid: int = 0  # 0 unless it is alive
-    start_s: float = 0.0
     awake: bool = True
     toggle_s: float = math.inf  # when it next wakes or sleeps
     cpu: int = -1
