@@ -5,7 +5,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, zip_longest
 from pathlib import Path
 
 from hmpd.cli.options import add_classes
@@ -80,7 +80,7 @@ def _as_text(topology: Topology) -> Iterator[str]:
 
 def _details(topology: Topology) -> Iterator[tuple[str, str]]:
     yield "Chip", topology.machine.chip
-    yield "Evidence", "; ".join(topology.evidence)
+    yield from zip_longest(["Evidence"], topology.evidence, fillvalue="")
     cores = dict.fromkeys(cpu.siblings for cpu in topology.cpus if len(cpu.siblings) > 1)
     yield "Siblings", "  ".join(map(format_cpus, cores)) or "none"
     caches = {cache for cpu in topology.cpus for cache in cpu.caches}

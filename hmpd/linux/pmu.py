@@ -1,6 +1,7 @@
 """Finds the cores' performance monitoring units, and the codes of the events that hmpd counts."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -50,16 +51,20 @@ def find_pmus(sysfs: Sysfs) -> list[Pmu]:
             generic = dict(zip(_NAMES, GENERIC_EVENTS, strict=True))
             pmus.append(Pmu(name, TYPE_HARDWARE, cpus & usable, generic))
             continue
-        # On Arm an event that the core lacks opens and reads zero, so only listed ones will do.
-        # One that every PMU has comes first, so that classes can be compared.
-        events = {}
-        for event, names in _NAMES.items():
-            if known := [n for n in names if n in everywhere] + [
-                n for n in names if n in listed[name]
-            ]:
-                events[event] = _encode(sysfs, f"{_DEVICES}/{name}", known[0])
+        events = _events(sysfs, f"{_DEVICES}/{name}", listed[name], everywhere)
         pmus.append(Pmu(name, kind, cpus & usable, events))
     return pmus
+
+
+def _events(sysfs: Sysfs, device: str, listed: set[str], everywhere: set[str]) -> dict[str, int]:
+    """On Arm an event that the core lacks opens and reads zero, so only listed ones will do.
+    One that every PMU has comes first, so that classes can be compared."""
+    events = {}
+    for event, names in _NAMES.items():
+        if known := [n for among in (everywhere, listed) for n in names if n in among]:
+            with suppress(ValueError):  # it needs more than perf_event_attr.config
+                events[event] = _encode(sysfs, device, known[0])
+    return events
 
 
 def _encode(sysfs: Sysfs, device: str, event: str) -> int:

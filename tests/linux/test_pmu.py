@@ -36,6 +36,12 @@ def test_x86_terms_are_laid_into_their_bits(tmp_path):
     ]
 
 
+def test_an_event_that_needs_another_register_is_left_out(tmp_path):
+    events = {"cpu_cycles": "event=0x11,long", "inst_retired": "event=0x8"}
+    (pmu,) = found(tmp_path, device("cpu", 4, ARM | {"long": "config1:0"}, events))
+    assert pmu.events == {"instructions": 8}
+
+
 def test_a_pmu_that_lists_nothing_gets_the_generic_events(tmp_path):
     (pmu,) = found(tmp_path, device("cpu", 4, {}, {}))
     assert pmu.type == 0

@@ -23,7 +23,6 @@ RETRY_AFTER = 60  # intervals, once descriptors have run out
 class Watched(NamedTuple):
     tid: int
     start_ns: int
-    cpu: int = -1
 
 
 class CounterPool:
@@ -149,8 +148,9 @@ class _ThreadCounters:
 
 
 def _sum(parts: Sequence[dict[str, int]]) -> Counts:
-    """An event is unknown if some part lacks it, or if it must have happened and reads zero."""
-    events = (event for event in parts[0] if all(event in part for part in parts))
+    """An event is unknown if some part lacks it, if its counter went backwards, or if it must
+    have happened and reads zero."""
+    events = (event for event in parts[0] if all(part.get(event, -1) >= 0 for part in parts))
     totals = {event: sum(part[event] for part in parts) for event in events}
     return {e: n for e, n in totals.items() if n or e not in ("cycles", "instructions")}
 

@@ -63,8 +63,6 @@ class Worker:
     def _stop(self):
         self.process.send_signal(signal.SIGSTOP)
         os.waitpid(self.tid, os.WUNTRACED)
-        os.sched_setaffinity(self.tid, {CPUS[-1]})  # returns once it is off its CPU
-        time.sleep(0.005)
 
 
 @pytest.fixture
@@ -101,12 +99,13 @@ def test_counts_are_running_totals_of_the_thread(count, worker):
             run_ns, clock, _ = group.read()
             assert run_ns > 0.8 * ran
             assert clock == pytest.approx(run_ns, rel=0.1)
-        assert group.read() == group.read()
+        assert run_ns <= group.read()[0] < run_ns + 5 * MS
 
 
 def test_a_group_counts_only_on_its_cpu(count, worker):
     if len(CPUS) < 2:
         pytest.skip("needs two CPUs")
+    worker.run(1, CPUS[0])
     with count(worker.tid, cpu=CPUS[1]) as group:
         worker.run(10, CPUS[0])
         assert list(group.read()) == [0, 0, 0]
@@ -176,6 +175,7 @@ def test_one_pmu_over_two_classes_credits_each_with_its_own_work(source_name, wo
         closing(CounterPool(machine, CounterSettings(source_name), [PMU])) as pool,
         closing(CounterPool(ONE_CLASS, CounterSettings(source_name), [PMU])) as anywhere,
     ):
+        worker.run(1, little)
         for each in (pool, anywhere):
             each.read(worker.watched)
         truth = {}

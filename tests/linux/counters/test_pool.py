@@ -96,6 +96,14 @@ def test_a_brief_visit_and_a_dead_counter_are_missing(kernel):
     assert (counts["cycles"], "instructions" in counts) == (900, False)
 
 
+def test_a_counter_that_goes_backwards_is_missing_for_that_interval(kernel):
+    counters = make()
+    counters.read(watch(1))
+    for step, expected in ((900, 900), (-800, None), (50, 50)):
+        kernel.run(1, "a76", 5 * MS, 1, step, 1, 1)
+        assert counters.read(watch(1))[1]["big"].get("instructions") == expected
+
+
 def test_a_reused_tid_does_not_inherit_counts(kernel):
     counters = make()
     counters.read([Watched(1, 100)])
