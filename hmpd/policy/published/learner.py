@@ -18,7 +18,7 @@ from hmpd.ports import Arrays
 
 STAY, SWITCH = 0, 1
 PROFILE_RATE = 0.1  # of the running mean that stands in for a profile
-MAX_SPEEDUP = 2.0  # of one thread over its profile, so that one wild report cannot wreck a model
+MAX_SPEEDUP = 2.0  # of one thread over that mean, so that one wild report cannot wreck a model
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Learner(BigCorePolicy, Generic[Options]):
 
     options_type: type[Options]
     profile: Callable[[ThreadSample], float] | None = None
-    """The work a second that a thread would now do on its best core. Without a profile, that is
-    the running mean of what it has done on the big one."""
+    """The seconds that a thread would have needed on its best core to get as far as it has.
+    Without a profile, its speed is set against the running mean of its speed on the big core."""
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         options = schema.read(self.options_type, settings.learning.options, "learning.options")
@@ -48,6 +48,7 @@ class Learner(BigCorePolicy, Generic[Options]):
         random = np.random.default_rng(settings.learning.seed)
         self.agent = Agent(self.approximator(actions, random), options, random)
         self._speed_on_big: dict[int, float] = {}  # by tid
+        self._reached: dict[int, float] = {}  # by seat, the profile's answer a step ago
 
     @staticmethod
     @abstractmethod
@@ -59,11 +60,12 @@ class Learner(BigCorePolicy, Generic[Options]):
 
     @staticmethod
     @abstractmethod
-    def combine(models: Sequence[Arrays]) -> Arrays:
-        """One model that gives these an equal say."""
+    def combine(models: Sequence[Arrays]) -> tuple[Arrays, dict[str, object]]:
+        """One model that gives these an equal say, and the options that it needs."""
 
+    @abstractmethod
     def encode(self, features: Floats) -> State:
-        return features
+        """The features of all the cores, as the approximator takes them."""
 
     def choose(self, step: Step) -> Favoured:
         seats = list(self.seats.threads)
@@ -104,17 +106,17 @@ class Learner(BigCorePolicy, Generic[Options]):
         return self.encode(np.fmin(np.fmax(features, 0), 1))
 
     def _weighted_speedup(self, step: Step) -> float:
-        total = 0.0
-        for seat, thread in self.seats.threads.items():
-            speed = step.work[seat] / step.elapsed_s
-            best = self.profile(thread) if self.profile else self._estimate(seat, speed, step)
-            total += min(speed / best, MAX_SPEEDUP) if best else 0
-        return total
+        threads = self.seats.threads
+        if self.profile is None:
+            return sum(self._estimated_speedup(seat, step) for seat in threads)
+        before, self._reached = self._reached, {s: self.profile(t) for s, t in threads.items()}
+        return sum(now - before.get(s, now) for s, now in self._reached.items()) / step.elapsed_s
 
-    def _estimate(self, seat: int, speed: float, step: Step) -> float:
-        tid = self.seats.threads[seat].tid
+    def _estimated_speedup(self, seat: int, step: Step) -> float:
+        tid, speed = self.seats.threads[seat].tid, step.work[seat] / step.elapsed_s
         if seat in self.favoured and not step.stalled:
             mean = self._speed_on_big.get(tid, speed)
             self._speed_on_big[tid] = mean + PROFILE_RATE * (speed - mean)
-        fastest, slowest = self.machine.classes[0], self.machine.classes[-1]
-        return self._speed_on_big.get(tid, speed * fastest.capacity / slowest.capacity)
+        if best := self._speed_on_big.get(tid):
+            return min(speed / best, MAX_SPEEDUP)
+        return self.machine.classes[-1].capacity / self.machine.classes[0].capacity

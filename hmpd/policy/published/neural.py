@@ -17,11 +17,11 @@ LAYERS = ("hidden", "hidden_bias", "output", "output_bias")
 
 @dataclass(frozen=True)
 class NeuralOptions(LearnerOptions):
-    alpha: Share = 0.02
-    gamma: Share = 0.5
-    epsilon: Share = 0.3
-    decay: Steps = 3000
-    spread: Annotated[float, Between(0, 100)] = 4.0  # hidden weights start within this of zero
+    alpha: Share = 0.01
+    gamma: Share = 0.0
+    epsilon: Share = 0.4
+    decay: Steps = 3750
+    spread: Annotated[float, Between(0, 100)] = 32.0  # hidden weights start within this of zero
     members: Annotated[int, Between(1, 128)] = 1  # of an ensemble
 
 
@@ -34,7 +34,7 @@ class Networks:
         units = inputs // 2
         self.hidden = random.uniform(-spread, spread, (*shape, units, inputs))
         self.hidden_bias = np.zeros((*shape, units))
-        self.output = random.uniform(-1, 1, (*shape, units)) / units
+        self.output = np.zeros((*shape, units))
         self.output_bias = np.zeros(shape)
         self.arrays: Arrays = {name: getattr(self, name) for name in LAYERS}
 
@@ -60,12 +60,21 @@ class Neural(Learner[NeuralOptions]):
     features = staticmethod(per_instruction)
 
     def approximator(self, actions: int, random: np.random.Generator) -> Networks:
-        return Networks((actions, self.options.members), self.inputs, self.options.spread, random)
+        shape = actions, self.options.members
+        self._networks = Networks(shape, self.inputs, self.options.spread, random)
+        return self._networks
+
+    def encode(self, features: Floats) -> State:
+        # Programs differ by hundredths, which takes large weights to see. Those would saturate
+        # the units, so each starts out centred on the first state.
+        if not self.agent.steps:
+            self._networks.hidden_bias[...] = -self._networks.hidden @ features
+        return features
 
     @staticmethod
-    def combine(models: Sequence[Arrays]) -> Arrays:
-        """It needs the option `members` set to their number."""
-        return models[0] | {name: np.concatenate([m[name] for m in models], 1) for name in LAYERS}
+    def combine(models: Sequence[Arrays]) -> tuple[Arrays, dict[str, object]]:
+        layers = {name: np.concatenate([m[name] for m in models], axis=1) for name in LAYERS}
+        return models[0] | layers, {"members": layers["output"].shape[1]}
 
 
 def _sigmoid(x: Floats) -> Floats:

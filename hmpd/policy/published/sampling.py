@@ -54,7 +54,7 @@ class Sampling(BigCorePolicy):
             if mapping not in self._trials:
                 return mapping
         best = _best(self._trials)
-        self._trials, self._last = None, self._trials[best]
+        self._last, self._trials = self._trials[best], None
         return best
 
     def _jumped(self, speeds: Speeds) -> bool:

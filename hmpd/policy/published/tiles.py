@@ -73,9 +73,10 @@ class Tiles(Learner[TilesOptions]):
         return self._tilings.active(features)
 
     @staticmethod
-    def combine(models: Sequence[Arrays]) -> Arrays:
+    def combine(models: Sequence[Arrays]) -> tuple[Arrays, dict[str, object]]:
         """They must have started from one seed, so that their tiles are the same."""
-        return models[0] | {"weights": np.mean([model["weights"] for model in models], axis=0)}
+        weights = np.mean([model["weights"] for model in models], axis=0)
+        return models[0] | {"weights": weights}, {}
 
     def restore(self, model: Arrays) -> None:
         if not 0 <= model["pairs"].min() <= model["pairs"].max() < self.inputs:

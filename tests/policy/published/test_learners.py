@@ -4,9 +4,9 @@ import pytest
 from hmpd.errors import InputError
 from hmpd.model import Sample
 from hmpd.policy.published import features
-from hmpd.policy.published.neural import Networks, Neural
+from hmpd.policy.published.neural import Networks
 from hmpd.policy.published.sarsa import Agent, SarsaOptions
-from hmpd.policy.published.tiles import Tiles, Tilings
+from hmpd.policy.published.tiles import Tilings
 from tests.support.toy_machine import Toy, machine_of, policy_on
 
 FOUR = machine_of(1, 3)
@@ -16,6 +16,8 @@ QUICKLY = {"reward": "speedup", "gamma": 0.0, "epsilon": 1.0, "decay": 100}
 def test_back_propagation_matches_numerical_gradients():
     random = np.random.default_rng(1)
     networks, state, targets = Networks((2, 2), 6, 2.0, random), random.random(6), random.random(2)
+
+    networks.output[...] = random.uniform(-1, 1, networks.output.shape)
 
     def loss():
         return ((targets - networks.values(state)[1]) ** 2).sum() / 2
@@ -99,10 +101,11 @@ def test_switch_passes_the_big_core_on_and_stay_keeps_it():
 
 def test_the_reward_is_the_weighted_speedup_against_a_profile():
     policy, rewards = policy_on(FOUR, "neural"), []
-    policy.profile = lambda thread: 2e9
+    toy = Toy(policy, [0.5] * 4)
+    policy.profile = lambda thread: toy.time * thread.tid / 10
     policy.agent.step = lambda reward, *_: rewards.append(reward) or 0
-    Toy(policy, [0.1, 0.5, 0.6, 0.7]).step()
-    assert rewards == [pytest.approx((1 + 0.5 + 0.6 + 0.7) / 2)]
+    toy.run(3)
+    assert rewards[1:] == pytest.approx([0.1 + 0.2 + 0.3 + 0.4] * 2)
 
 
 @pytest.mark.parametrize(("ended", "value"), [({1, 2}, -1.0), ({1}, 5.0)])
@@ -126,14 +129,14 @@ def test_nothing_is_learned_from_a_move_that_did_not_happen():
     assert 0 < policy.agent.steps == obeyed < 40
 
 
-@pytest.mark.parametrize(("kind", "options"), [(Neural, {"members": 2}), (Tiles, {})])
-def test_an_ensemble_weighs_its_members_equally(kind, options):
-    name = kind.__name__.lower()
+@pytest.mark.parametrize("name", ["tiles", "neural"])
+def test_an_ensemble_weighs_its_members_equally(name):
     members = [policy_on(FOUR, name) for _ in range(2)]
     for member, slow in zip(members, ([0.2, 0.9, 0.9, 0.9], [0.9, 0.5]), strict=True):
         Toy(member, slow).run(20)
+    model, options = members[0].combine([member.model() for member in members])
     ensemble = policy_on(FOUR, name, **options)
-    ensemble.restore(kind.combine([member.model() for member in members]))
+    ensemble.restore(model)
     state = ensemble.encode(np.linspace(0, 1, ensemble.inputs))
     mean = np.mean([member.agent.q.values(state)[:, 0] for member in members], axis=0)
     assert ensemble.agent.q.values(state).mean(axis=1) == pytest.approx(mean)
