@@ -6,7 +6,7 @@ import shutil
 from functools import partial
 
 from hmpd.cli.options import log_to_stderr
-from hmpd.cli.serving import add_serving_options, daemon_from
+from hmpd.cli.serving import add_command, add_serving_options, command_from, daemon_from
 from hmpd.errors import InputError
 from hmpd.linux.claims import claim
 from hmpd.paths import make_private_runtime_dir
@@ -15,14 +15,11 @@ from hmpd.service.supervisor import die_of, supervise
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_serving_options(parser)
-    parser.add_argument(
-        "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
-    )
+    add_command(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if not command:
+    if not (command := command_from(args)):
         raise InputError("no command to run; write one as in `hmpd exec -- make -j8`")
     log_to_stderr()
     runtime_dir = args.runtime_dir or make_private_runtime_dir()

@@ -1,4 +1,4 @@
-"""What `run` and `exec` share."""
+"""What the commands that run a daemon share."""
 
 import argparse
 from collections.abc import Sequence
@@ -19,17 +19,27 @@ def add_serving_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--record", type=Path, metavar="FILE", help="write a stream for `replay`")
 
 
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="with its arguments"
+    )
+
+
+def command_from(args: argparse.Namespace) -> list[str]:
+    return list(args.command[1:] if args.command[:1] == ["--"] else args.command)
+
+
 def daemon_from(
     args: argparse.Namespace, runtime_dir: Path, pids: Sequence[int], embedded: bool = False
 ) -> Daemon:
-    reread = partial(_settings, args)
+    reread = partial(serving_settings, args)
     state_dir = args.state_dir or default_state_dir()
     return Daemon(
         reread(), state_dir, runtime_dir, pids, record=args.record, reread=reread, embedded=embedded
     )
 
 
-def _settings(args: argparse.Namespace) -> Settings:
+def serving_settings(args: argparse.Namespace) -> Settings:
     """Whoever types a short --interval means it, so the default budget grows to match."""
     settings, usual = settings_from(args), DaemonSettings()
     daemon = settings.daemon

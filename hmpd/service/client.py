@@ -5,35 +5,40 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from hmpd.errors import HmpdError, InputError
 from hmpd.paths import SERVICE_RUNTIME_DIR, default_runtime_dir
 from hmpd.service.wire import CHANGING, CONTROL_SOCKET, STATUS_SOCKET, Message, encode
 
-READ_PATIENCE_S = 1.6
+READ_PATIENCE_S = 1.7
 CHANGE_PATIENCE_S = 10.0  # a change is answered once an interval has carried it out
 RETRY_S = 0.05
 
 
 def ask(runtime_dir: Path | None, command: str, fields: Message | None = None) -> Message:
     """The daemon's answer. Without a folder, this user's daemon is tried, then the service."""
-    return next(_converse(runtime_dir, {"command": command} | (fields or {})))
+    first, rest = _send(runtime_dir, {"command": command} | (fields or {}))
+    rest.close()
+    return _result(first)
 
 
 def follow(runtime_dir: Path | None) -> Iterator[Message]:
     """One event for each interval, until the daemon stops."""
-    messages = _converse(runtime_dir, {"command": "events"})
-    next(messages)  # the receipt
-    for event in messages:
-        if event.get("stopped"):
-            return
-        yield event
+    receipt, lines = _send(runtime_dir, {"command": "events"})
+    with lines, suppress(ConnectionError):
+        _result(receipt)
+        for event in (_result(line) for line in lines if line.endswith(b"\n")):
+            if event.get("stopped"):
+                return
+            yield event
     raise HmpdError("lost the connection to the daemon")
 
 
-def _converse(runtime_dir: Path | None, request: Message) -> Iterator[Message]:
+def _send(runtime_dir: Path | None, request: Message) -> tuple[bytes, BinaryIO]:
+    """The first line of the reply, and a file for any more."""
     changing = request["command"] in CHANGING
     folders = [runtime_dir] if runtime_dir else [default_runtime_dir(), SERVICE_RUNTIME_DIR]
     patience = CHANGE_PATIENCE_S if changing else READ_PATIENCE_S
@@ -43,14 +48,14 @@ def _converse(runtime_dir: Path | None, request: Message) -> Iterator[Message]:
         with (
             suppress(BlockingIOError, ConnectionError, TimeoutError),
             _connect(folders, changing, left) as connection,
-            connection.makefile("rb") as lines,
+            ExitStack() as cleanup,
         ):
-            connection.sendall(encode(request))
+            lines = cleanup.enter_context(connection.makefile("rb"))
+            connection.sendall(encode(request | {"expires": time.time() + left}))
             if (first := lines.readline()).endswith(b"\n"):
                 connection.settimeout(None)
-                yield _result(first)
-                yield from (_result(line) for line in lines if line.endswith(b"\n"))
-                return
+                cleanup.pop_all()
+                return first, lines
         time.sleep(RETRY_S)
     raise HmpdError(f"the daemon did not answer in {patience:g} s; it is stopped or swamped")
 

@@ -1,6 +1,7 @@
 """Answers requests. Which socket a request came through is all the permission that there is."""
 
 import logging
+import time
 from typing import Protocol
 
 from hmpd.errors import HmpdError, InputError, unknown
@@ -32,6 +33,8 @@ def answer(daemon: Steerable, may_change: bool, line: bytes) -> Reply:
         request = parse_request(line)
         if request["command"] in CHANGING and not may_change:
             raise HmpdError(f"{request['command']} needs the control socket; this one only reads")
+        if request["command"] in CHANGING and request["expires"] < time.time():
+            raise HmpdError("the request has expired")  # and its sender was told that it failed
         result = _HANDLERS[request["command"]](daemon, request)
         return Reply(encode({"result": result}), subscribe=request["command"] == "events")
     except HmpdError as error:

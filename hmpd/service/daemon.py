@@ -56,6 +56,7 @@ class Daemon:
         self._notifier = Notifier(wanted=not embedded)
         self._history, self._pace, self._parking = History(), Pace(settings.daemon), Parking()
         self._stopping = self._reload_wanted = False
+        self._look_cost_s = 0.0
         self._watch: Callable[[Decision], None] | None = None
         with ExitStack() as stack:
             stack.enter_context(lock(runtime_dir))
@@ -85,7 +86,6 @@ class Daemon:
         self.close()
 
     def close(self) -> None:
-        self._stopping = True
         self._resources.close()
 
     def run(
@@ -96,7 +96,7 @@ class Daemon:
         allow_many_files()
         self._offer_metrics()
         self._logbook.start()
-        self._notifier.status(self._logbook.status_line(self._pace))
+        self._tell_systemd()
         self._notifier.ready()
         ends_at = time.monotonic() + duration_s
         try:
@@ -109,14 +109,12 @@ class Daemon:
 
     def stop(self) -> None:
         """Safe in a signal handler and from another thread, as is `request_reload`."""
-        if not self._stopping:
-            self._stopping = True
-            self._reception.ring()
+        self._stopping = True
+        self._reception.ring()
 
     def request_reload(self) -> None:
-        if not self._stopping:
-            self._reload_wanted = True
-            self._reception.ring()
+        self._reload_wanted = True
+        self._reception.ring()
 
     def reload(self) -> bool:
         """Whether the settings changed. Raises HmpdError, and keeps the old, if they are bad."""
@@ -136,7 +134,7 @@ class Daemon:
                 self.act_now()
             return changed
         finally:
-            self._notifier.status(self._logbook.status_line(self._pace))
+            self._tell_systemd()
             self._notifier.ready()
 
     def freshen(self) -> None:
@@ -164,16 +162,20 @@ class Daemon:
             self._interval()
             self._reception.serve(until=0.0)  # even if intervals follow each other without a gap
         elif now >= look_at:
-            self._looked_at = now
-            self.manager.backend.sweep()
-            self._stop_if_done()
+            self._look_around()
         else:
             self._reception.serve(until=min(due_at, look_at, ends_at, self._notifier.ping_at))
 
-    def _look_period_s(self) -> float:
+    def _look_around(self) -> None:
         """A lengthened interval must not delay the release of heirs, nor the end of a run."""
+        self._looked_at, before = time.monotonic(), time.thread_time()
+        self.manager.backend.sweep()
+        self._stop_if_done()
+        self._look_cost_s = time.thread_time() - before
+
+    def _look_period_s(self) -> float:
         if self._history.decision.masks:
-            return self._pace.settings.interval
+            return self._pace.spare_period(self._look_cost_s)
         return SCOPE_CHECK_S if self.manager.pids and not self._embedded else math.inf
 
     def _stop_if_done(self) -> None:
@@ -193,7 +195,7 @@ class Daemon:
             self._saved_at = self._sampled_at
             manager.save()
         self._pace.update(decision, time.thread_time() - before)
-        self._notifier.status(self._logbook.status_line(self._pace))
+        self._tell_systemd()
         if self._pace.idle:
             self._parking.park(manager.machine.classes[-1].cpus)
         else:
@@ -201,6 +203,10 @@ class Daemon:
         if self._watch:
             self._watch(decision)
         self._stop_if_done()
+
+    def _tell_systemd(self) -> None:
+        if self._notifier.listening:
+            self._notifier.status(self._logbook.status_line(self._pace))
 
     def _offer_metrics(self) -> None:
         if not self._embedded:

@@ -19,11 +19,13 @@ from hmpd.errors import InputError
 from hmpd.service.wire import MAX_REQUEST_BYTES
 
 MAX_CLIENTS = 64
-MAX_QUEUED = 8  # messages for one client, and reads of 8 KiB from it
+MAX_READS = 4 * MAX_CLIENTS  # in one call of `serve`
+MAX_UNSENT = 16  # messages for one client
+MAX_UNREAD = 3  # reads of 8 KiB from one client
 MAX_FAREWELL_BYTES = 1 << 16  # what the kernel will take for a client that does not read
 CPU_SHARE = 0.05  # the most of one CPU that a door's clients may take, over BURST_S
 BURST_S = 4.0
-WAKE_UP_S = 50e-6  # what each call of `serve` costs its caller
+READ_S = 200e-6  # what a piece of input costs elsewhere: in ZeroMQ's thread, and in waking up
 SHUT_S = 1.0
 
 
@@ -51,7 +53,10 @@ class Door:
         else:
             self._address = "tcp://{}:{}".format(*listener.getsockname())
             self._terminator = b"\r\n\r\n"  # HTTP
-        self._clients: dict[bytes, bytes | None] = {}  # each one's request so far, until answered
+        self._clients: dict[
+            bytes, bytes | None
+        ] = {}  # each one's request so far, until it is whole
+        self.requests: dict[bytes, bytes] = {}  # whole, and waiting for an answer
         self.subscribers: set[bytes] = set()
         self._paid_until = 0.0
         self.reopens_at = 0.0
@@ -61,20 +66,27 @@ class Door:
     def open(self) -> None:
         self.socket = self._context.socket(zmq.STREAM)
         self.socket.linger = 0
-        self.socket.sndhwm = self.socket.rcvhwm = MAX_QUEUED
+        self.socket.sndhwm, self.socket.rcvhwm = MAX_UNSENT, MAX_UNREAD
         self.socket.setsockopt(zmq.USE_FD, os.dup(self._listener.fileno()))
         self.socket.bind(self._address)
 
     def serve(self) -> None:
-        """Take one piece of input, which must be waiting."""
+        """Answer one request. Input is read first, which is quick, so that a crowd shows early."""
         assert self.socket
-        before = time.thread_time()
-        self._receive(*self.socket.recv_multipart(zmq.NOBLOCK))
-        cost, now = time.thread_time() - before + WAKE_UP_S, time.monotonic()
+        before, reads = time.thread_time(), 0
+        with suppress(zmq.Again):
+            while reads < MAX_READS:
+                self._receive(*self.socket.recv_multipart(zmq.NOBLOCK))
+                reads += 1
+        crowded = max(len(self._clients), len(self.requests)) > MAX_CLIENTS
+        if self.requests and not crowded:
+            client = next(iter(self.requests))
+            self._reply(client, self._answer(self.requests.pop(client)))
+        cost, now = time.thread_time() - before + reads * READ_S, time.monotonic()
         # One dear request, such as a reload, is no flood.
         owed = min(cost / CPU_SHARE, BURST_S / 4)
         self._paid_until = max(self._paid_until, now - BURST_S) + owed
-        if self._paid_until > now or len(self._clients) > MAX_CLIENTS:
+        if crowded or self._paid_until > now:
             self._shut()
             self.reopens_at = now + SHUT_S
 
@@ -84,7 +96,7 @@ class Door:
             self._send(client, data)
 
     def close(self) -> None:
-        self._shut(linger_ms=100)
+        self._shut(linger_ms=500)
         if self._listener.family == socket.AF_UNIX:
             Path(self._listener.getsockname()).unlink(missing_ok=True)
         self._listener.close()
@@ -97,12 +109,14 @@ class Door:
                 self._clients[client] = b""
         elif (begun := self._clients.get(client)) is not None:
             request, complete, _ = (begun + data).partition(self._terminator)
-            self._clients[client] = request
             if complete or len(request) > MAX_REQUEST_BYTES:
-                self._reply(client, self._answer(request))
+                self._clients[client], self.requests[client] = None, request
+            else:
+                self._clients[client] = request
 
     def _reply(self, client: bytes, reply: Reply) -> None:
-        self._clients[client] = None
+        if client not in self._clients:  # it left its order, and went
+            return
         self._send(client, reply.data)
         if reply.subscribe:
             self.subscribers.add(client)
@@ -124,6 +138,7 @@ class Door:
             self.socket.close(linger_ms)
         self.socket = None
         self._clients.clear()
+        self.requests.clear()
         self.subscribers.clear()
 
 

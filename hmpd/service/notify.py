@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from hmpd.errors import HmpdError
+log = logging.getLogger(__name__)
 
 PINGS_PER_TIMEOUT = 3
 
@@ -24,15 +24,20 @@ class Notifier:
         try:
             from systemd.daemon import notify
         except ImportError:
-            raise HmpdError(
+            log.warning(
                 "systemd waits to hear from hmpd, which needs systemd-python for that; "
                 "install python3-systemd, or hmpd's extra 'systemd'"
-            ) from None
+            )
+            return
         self._notify = notify
         timeout_us = os.environ.get("WATCHDOG_USEC", "")
         if timeout_us.isdecimal() and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):
             self._period_s = int(timeout_us) / 1e6 / PINGS_PER_TIMEOUT or math.inf
             self.ping_at = time.monotonic() + self._period_s
+
+    @property
+    def listening(self) -> bool:
+        return self._notify is not None
 
     def ready(self) -> None:
         self._send("READY=1")

@@ -1,14 +1,17 @@
 """What people have told the daemon. Orders enter the loop in the sample, and so are recorded."""
 
-from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import psutil
 
 from hmpd.errors import HmpdError, InputError
+from hmpd.linux.kernel import LinuxKernel
 from hmpd.model import Sample, ThreadSample
 
 MAX_PINS = 1024
+
+_kernel = cache(LinuxKernel)
 
 
 class Pin(NamedTuple):
@@ -52,6 +55,5 @@ class Orders:
 
 
 def process_of(tid: int) -> int | None:
-    with suppress(OSError), open(f"/proc/{tid}/status", "rb") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
-    return None
+    status = _kernel().status(tid)
+    return status.pid if status else None

@@ -11,7 +11,7 @@ from hmpd.model import CpuSet, Decision, Sample, ThreadSample
 
 IDLE_AFTER_S = 3.0
 COST_WINDOW = 8  # intervals
-AIM = 0.9  # of the budget; the rest is for waking up and for clients
+AIM = 0.9  # of the budget; the rest is for chores, waking up and clients
 
 
 def is_busy(thread: ThreadSample, sample: Sample) -> bool:
@@ -23,11 +23,15 @@ class Pace:
         self.settings = settings
         self._costs: deque[float] = deque(maxlen=COST_WINDOW)
         self._quiet_s = 0.0
+        self._still = False
 
     def update(self, decision: Decision, cost_s: float) -> None:
         sample = decision.sample
         self._costs.append(cost_s)
-        busy = any(is_busy(thread, sample) for thread in sample.threads)
+        # The CPUs show new work one sample before a thread that has slept for long does.
+        was_still = self._still
+        self._still = sum((sample.busy_ns or {}).values()) < BUSY_SHARE * sample.elapsed_s * 1e9
+        busy = (was_still and not self._still) or any(is_busy(t, sample) for t in sample.threads)
         self._quiet_s = 0.0 if busy else self._quiet_s + sample.elapsed_s
 
     def rouse(self) -> None:
@@ -50,6 +54,10 @@ class Pace:
         }
         cause = max(choices, key=choices.__getitem__)
         return choices[cause], cause
+
+    def spare_period(self, cost_s: float) -> float:
+        """How often a chore that costs so much can be done between lengthened intervals."""
+        return max(self.settings.interval, cost_s / ((1 - AIM) / 2 * self.settings.cpu_budget))
 
     def _usual_cost_s(self) -> float:
         """The mean without the dearest, which may be the first look at the machine or a save."""

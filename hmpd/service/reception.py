@@ -5,6 +5,7 @@ import math
 import os
 import resource
 import time
+import weakref
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -26,9 +27,9 @@ class Reception:
         self._metrics = MetricsSettings()
         self._doors: dict[str, Door] = {}
         self._progress_rests_until = 0.0
+        self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        weakref.finalize(self, os.close, self._bell)  # another thread may ring during `close`
         with ExitStack() as stack:
-            self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-            stack.callback(os.close, self._bell)
             self.progress = ProgressSocket(runtime_dir)
             stack.callback(self.progress.close)
             self._context = stack.enter_context(zmq.Context())
@@ -69,6 +70,7 @@ class Reception:
                 door.open()
             if door.socket:
                 poller.register(door.socket, zmq.POLLIN)
+                until = now if door.requests else until
             else:
                 until = min(until, door.reopens_at)
         while reports in (ready := dict(poller.poll(math.ceil(max(0.0, until - now) * 1000)))):
@@ -79,7 +81,7 @@ class Reception:
         if self._bell in ready:
             os.eventfd_read(self._bell)
         for door in list(self._doors.values()):
-            if door.socket in ready:
+            if door.socket in ready or door.requests:
                 door.serve()
 
     @property

@@ -130,7 +130,7 @@ def _threads(state: Message) -> str:
             _clipped(printable(thread["name"]), 15),
             f"{thread['running']:.0%}",
             thread["running_on"] or "-",
-            _clipped(format_cpus(thread["mask"]) or "-", 7),
+            _clipped(format_cpus(thread["mask"]) or "-", 15),
             _state(thread),
             f"{speedup:.2f}" if (speedup := (thread["speedups"] or {}).get(fastest)) else "-",
             "-" if thread["confidence"] is None else f"{thread['confidence']:.0%}",

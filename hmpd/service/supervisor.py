@@ -8,6 +8,7 @@ import ctypes
 import errno
 import logging
 import os
+import resource
 import shutil
 import signal
 import threading
@@ -25,6 +26,7 @@ PASSED_ON = frozenset(
     signal.Signals[f"SIG{name}"]
     for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH")
 )
+_ENDING = PASSED_ON - {signal.SIGWINCH}
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
@@ -49,6 +51,10 @@ def supervise(command: Sequence[str], make_daemon: Callable[[], Daemon]) -> int:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans stay in our tree
     daemon = make_daemon()
     try:
+        for number in signal.sigpending() & _ENDING:  # as with a Ctrl-C while we were starting
+            if signal.getsignal(number) != signal.SIG_IGN:
+                daemon.close()
+                return -number
         progress = {b"HMPD_PROGRESS": os.fsencode(daemon.progress_path.absolute())}
         child = _spawn(command, _environment() | progress, inherited_mask)
     except BaseException:
@@ -65,6 +71,7 @@ def supervise(command: Sequence[str], make_daemon: Callable[[], Daemon]) -> int:
 
 def die_of(number: int) -> None:
     """End as the command did, so that a shell's loop stops at Ctrl-C."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would overwrite the command's
     signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
     signal.raise_signal(number)

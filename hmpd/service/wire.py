@@ -4,6 +4,7 @@ Clients import this, so it imports almost nothing. docs/control.md describes eac
 """
 
 import json
+import math
 from typing import Any, TypeAlias
 
 from hmpd.errors import InputError, unknown
@@ -45,6 +46,8 @@ def parse_request(line: bytes) -> Message:
         raise InputError(f"this daemon speaks protocol {PROTOCOL}, not {version!r:.80}")
     if (command := str(request.get("command"))) not in COMMANDS:
         raise InputError(unknown("command", command, COMMANDS))
+    if type(expires := request.setdefault("expires", math.inf)) not in (int, float):
+        raise InputError(f"'expires' must be seconds since 1970, not {expires!r:.80}")
     for field, kind in COMMANDS[command].items():
         if type(value := request.get(field)) is not kind:
             raise InputError(f"{command}: {field!r} must be {kind.__name__}, not {value!r:.80}")

@@ -1,0 +1,51 @@
+import re
+import socket
+from contextlib import closing
+from http.client import HTTPConnection
+
+import psutil
+import pytest
+
+from tests.support.puppet import needs_two_cpus
+from tests.support.service import PLACES_NOTHING
+
+pytestmark = [pytest.mark.real, needs_two_cpus]
+
+
+def fetch(port, method, path):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def test_metrics_are_off_until_asked_for_and_then_on_loopback(site):
+    def listening():
+        process = psutil.Process(daemon.pid)
+        connections = getattr(process, "net_connections", None) or process.connections
+        return {tuple(c.laddr) for c in connections("inet") if c.status == "LISTEN"}
+
+    worker = site.puppet()
+    worker.do("rename(b'secret')")
+    daemon = site.start(worker)
+    assert not listening()
+
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        port = squatter.getsockname()[1]
+        site.config.write_text(f"{PLACES_NOTHING}[metrics]\nenabled = true\nport = {port}\n")
+        site.ask("reload")
+    assert f"metrics.port = {port}: Address already in use" in site.log.read_text()
+    site.ask("reload")
+    assert listening() == {("127.0.0.1", port)}
+
+    site.thread(worker.pid)
+    site.pin(worker.pid, "big")
+    with socket.create_connection(("127.0.0.1", port)) as stalled:
+        stalled.sendall(b"GET /met")
+        status, page = fetch(port, "GET", "/metrics")
+    assert status == 200
+    series = [line for line in page.splitlines() if not line.startswith("#")]
+    assert all(re.fullmatch(r'hmpd_[a-z_]+(\{[a-z]+="[\w.-]+"\})? [-+.e\d]+', s) for s in series)
+    assert {'hmpd_pinned_threads{class="big"} 1', 'hmpd_mode{mode="active"} 1'} <= set(series)
+    assert "secret" not in page
+    assert (fetch(port, "GET", "/")[0], fetch(port, "POST", "/metrics")[0]) == (404, 405)

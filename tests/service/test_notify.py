@@ -1,0 +1,72 @@
+"""The daemon under a stand-in for systemd."""
+
+import logging
+import os
+import signal
+import socket
+
+import pytest
+
+from hmpd.service import notify
+from tests.support.puppet import needs_two_cpus
+from tests.support.service import PLACES_NOTHING
+
+pytest.importorskip("systemd.daemon", reason="needs systemd-python")
+
+
+@pytest.mark.real
+@needs_two_cpus
+def test_readiness_reload_and_a_watchdog_that_stops_with_the_loop(site):
+    def hear(start):
+        heard = [manager.recv(4096).decode()]
+        while not heard[-1].startswith(start):
+            heard.append(manager.recv(4096).decode())
+        return heard
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(address := str(site.folder / "notify"))
+        manager.settimeout(30)
+        daemon = site.start(
+            site.puppet(), interval=60, NOTIFY_SOCKET=address, WATCHDOG_USEC="300000"
+        )
+        assert hear("READY=1")[0].startswith("STATUS=Active")
+        for _ in range(3):  # though no interval has passed
+            hear("WATCHDOG=1")
+
+        site.config.unlink()
+        os.mkfifo(site.config)  # reading it hangs the loop
+        daemon.send_signal(signal.SIGHUP)
+        assert "MONOTONIC_USEC=" in hear("RELOADING=1")[-1]
+        manager.settimeout(0.4)
+        with pytest.raises(TimeoutError):
+            manager.recv(4096)
+
+        manager.settimeout(30)
+        site.config.write_text(PLACES_NOTHING + "nonsense")
+        assert "reload failed" in hear("READY=1")[0]
+        daemon.terminate()
+        hear("STOPPING=1")
+        assert daemon.wait() == 0
+
+
+def test_the_journal_gets_fields_only_if_it_is_standard_error(monkeypatch, tmp_path):
+    from systemd import journal
+
+    sent = []
+    monkeypatch.setattr(logging, "root", root := logging.RootLogger(logging.INFO))
+    with (tmp_path / "stream").open("w") as stream:
+        monkeypatch.setattr("sys.stderr", stream)
+        monkeypatch.setenv("JOURNAL_STREAM", "1:2")
+        assert not notify.log_to_journal()
+        status = os.fstat(stream.fileno())
+        monkeypatch.setenv("JOURNAL_STREAM", f"{status.st_dev}:{status.st_ino}")
+        assert notify.log_to_journal()
+    (handler,) = root.handlers
+    assert isinstance(handler, journal.JournalHandler)
+    handler.send = lambda message, /, **fields: sent.append(fields | {"MESSAGE": message})
+    root.info("moved", extra={"HMPD_TID": "7"})
+    assert [sent[0][key] for key in ("MESSAGE", "HMPD_TID", "SYSLOG_IDENTIFIER")] == [
+        "moved",
+        "7",
+        "hmpd",
+    ]

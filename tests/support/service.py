@@ -1,0 +1,90 @@
+"""A real daemon in a folder of its own, limited to processes that the test started."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from hmpd.errors import HmpdError
+from hmpd.service.client import ask
+from tests.support.puppet import CLASSES, Puppet, until
+
+HMPD = (sys.executable, "-m", "hmpd")
+PLACES_NOTHING = '[learning]\npolicy = "kernel"\n'
+
+
+class Site:
+    """Folders and processes for one test. Its paths are short enough for a socket's address."""
+
+    def __init__(self, stack):
+        self._stack = stack
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        self.folder.chmod(0o755)
+        self.runtime, self.state = self.folder / "run", self.folder / "state"
+        self.config, self.log = self.folder / "hmpd.toml", self.folder / "log"
+        self.config.write_text(PLACES_NOTHING)
+
+    def puppet(self, *prefix):
+        puppet = Puppet(*prefix)
+        self._stack.callback(puppet.end)
+        return puppet
+
+    def spawn(self, *words, **options):
+        process = self._stack.enter_context(subprocess.Popen(list(map(str, words)), **options))
+        self._stack.callback(process.kill)
+        return process
+
+    def options(self, interval=0.05):
+        timing = ("--interval", interval) if interval else ()
+        return ("--config", self.config, "--state-dir", self.state, "--classes", CLASSES, *timing)
+
+    def run_words(self, *puppets, interval=0.05):
+        pids = [word for puppet in puppets for word in ("--pid", puppet.pid)]
+        return ("run", *self.options(interval), "--runtime-dir", self.runtime, *pids)
+
+    def start(self, *puppets, more=(), interval=0.05, **environment):
+        """Start `hmpd run`, and wait until it answers."""
+        with self.log.open("ab") as log:
+            words = (*HMPD, *self.run_words(*puppets, interval=interval), *more)
+            daemon = self.spawn(*words, stderr=log, env=os.environ | environment)
+        until(lambda: daemon.poll() is not None or self.answers())
+        assert daemon.poll() is None, self.log.read_text()
+        return daemon
+
+    def answers(self):
+        try:
+            return self.ask("status")
+        except HmpdError:
+            return None
+
+    def ask(self, command, **fields):
+        return ask(self.runtime, command, fields)
+
+    def pin(self, target, place, thread=False):
+        return self.ask("pin", id=target, thread=thread, **{"class": place})
+
+    def thread(self, tid, condition=lambda thread: True):
+        """Wait until the status lists a thread, and it meets a condition."""
+
+        def found():
+            return [t for t in self.ask("status")["threads"] if t["tid"] == tid and condition(t)]
+
+        return until(found)[0]
+
+    def connect(self, name="status"):
+        client = self._stack.enter_context(socket.socket(socket.AF_UNIX))
+        client.settimeout(30)
+        client.connect(str(self.runtime / name))
+        return client
+
+
+@pytest.fixture
+def site(monkeypatch):
+    monkeypatch.setattr("hmpd.service.client.READ_PATIENCE_S", 30)  # the machine may be loaded
+    with ExitStack() as stack:
+        yield Site(stack)
