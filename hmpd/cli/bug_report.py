@@ -18,7 +18,7 @@ from hmpd import __version__
 from hmpd.cli import options
 from hmpd.config import Settings
 from hmpd.core.loop import Loop
-from hmpd.errors import HmpdError, InputError
+from hmpd.errors import InputError
 from hmpd.files import archive
 from hmpd.files.aliases import Aliases
 from hmpd.files.store import ModelStore
@@ -76,8 +76,8 @@ def run(args: argparse.Namespace) -> int:
         files[archive.RECORDING], versions["counters"] = _record(settings, args)
     except InputError:
         raise
-    except (HmpdError, OSError) as error:  # this may be the very bug
-        log.warning("the report has no recording: %s", printable(str(error)))
+    except Exception as error:  # this may be the very bug
+        log.warning("the report has no recording: %s", printable(repr(error)))
         versions["recording"] = f"failed: {type(error).__name__}"
     files["versions.json"] = json.dumps(versions, indent=2).encode() + b"\n"
     data = archive.pack(files)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from hmpd.errors import HmpdError, InputError
 from hmpd.files.model_file import MAX_MODEL_BYTES, ModelFile, UnusableModel
 from hmpd.files.store import ModelStore
 from hmpd.linux.topology import read_topology
-from hmpd.paths import default_state_dir
+from hmpd.paths import SERVICE_STATE_DIR, default_state_dir
 from hmpd.policy import find_policy, make_policy
 from hmpd.ports import Policy
 from hmpd.text import printable, table
@@ -121,8 +122,8 @@ def _import(args: argparse.Namespace, settings: Settings, store: ModelStore) -> 
 
 def _reset(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
     kept = store.reset(name := settings.learning.policy)
-    text = f"The {name} policy starts anew" if kept else _no_model(name, store)
-    return _with_aside({"policy": name}, text, kept)
+    facts, text = _with_aside({"policy": name}, f"The {name} policy starts anew", kept)
+    return facts, text if kept else _no_model(name, store)
 
 
 def _opened(
@@ -161,7 +162,10 @@ def _kind_in(store: ModelStore, name: str) -> str | None:
 
 
 def _no_model(name: str, store: ModelStore) -> str:
-    return printable(f"There is no {name} model in {store.folder}")
+    text = printable(f"There is no {name} model in {store.folder}")
+    if SERVICE_STATE_DIR.exists() and not os.access(SERVICE_STATE_DIR, os.W_OK):
+        text += "\nFor the service's model, run this with sudo"
+    return text
 
 
 def _with_aside(facts: dict[str, Any], text: str, kept: list[Path]) -> Outcome:
@@ -170,11 +174,11 @@ def _with_aside(facts: dict[str, Any], text: str, kept: list[Path]) -> Outcome:
 
 
 def _described(facts: dict[str, Any], classes: list[str]) -> Iterator[str]:
-    use = (f"{name} {share:.2%}" for name, share in facts["table_use"].items())
+    use = (f"{name}={share:.2%}" for name, share in facts["table_use"].items())
     yield from _labelled("File", f"{facts['path']} ({facts['bytes'] / 1000:.0f} kB)")
     yield from _labelled("Policy", facts["policy"])
     yield from _labelled("Learned on", facts["kind"])
-    yield from _labelled("Table use", ", ".join(use))
+    yield from _labelled("Table use", " ".join(use))
     yield from _labelled("Set aside", ", ".join(facts["set_aside"]))
     rows = [
         (
@@ -184,7 +188,7 @@ def _described(facts: dict[str, Any], classes: list[str]) -> Iterator[str]:
             *(f"{lesson['speedups'][name]:.2f}x" for name in classes),
             f"{lesson['confidence']:.0%}",
         )
-        for lesson in facts["programs"]
+        for lesson in sorted(facts["programs"], key=lambda p: -max(p["speedups"].values()))
     ]
     if rows:
         header = ("PROGRAM", "THREAD", "UID", *(f"ON {c.upper()}" for c in classes), "CONFIDENCE")

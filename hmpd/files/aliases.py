@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from string import ascii_lowercase
 
 from hmpd.config import Rule, Settings
 from hmpd.core.rules import Rules
@@ -47,6 +46,4 @@ class Aliases:
         return self._seen[kind].setdefault(value, len(self._seen[kind]))
 
     def _alias(self, kind: str, name: str) -> str:
-        """In letters, since names that differ only in digits count as workers of one kind."""
-        digits = str(self._number(kind, name))
-        return f"{kind}-{''.join(ascii_lowercase[int(digit)] for digit in digits)}"
+        return f"{kind}{self._number(kind, name) + 1}"

@@ -16,6 +16,8 @@ Check: TypeAlias = Callable[[Any], Any]
 
 MAX_TEXT = 4096  # PATH_MAX, for a cgroup
 
+_NUMBERS = (int, float)  # by exact type, since a bool is an int too
+
 
 class FieldError(ValueError):
     """A wrong value. Each level that it passes through adds to its place."""
@@ -55,7 +57,7 @@ def expected(words: str, value: Any) -> FieldError:
 
 def number(low: float, high: float, convert: Callable[[float], float] | None = None) -> Check:
     def check(value: Any) -> Any:
-        if type(value) not in (int, float) or not low <= value <= high:
+        if type(value) not in _NUMBERS or not low <= value <= high:
             raise expected(f"a number from {low:g} to {high:g}", value)
         return convert(value) if convert else value
 
@@ -64,7 +66,7 @@ def number(low: float, high: float, convert: Callable[[float], float] | None = N
 
 def whole(low: int, high: int) -> Check:
     def check(value: Any) -> int:
-        if type(value) not in (int, float) or not low <= value <= high or value % 1:
+        if type(value) not in _NUMBERS or not low <= value <= high or value % 1:
             raise expected(f"a whole number from {low} to {high}", value)
         return int(value)
 
@@ -81,7 +83,7 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or len(value) > MAX_TEXT:
         raise expected(f"text of at most {MAX_TEXT} characters", value)
     try:
-        value.encode(errors="surrogateescape")
+        value.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         raise expected("text without half of a surrogate pair", value) from None
     return value

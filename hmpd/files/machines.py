@@ -43,8 +43,8 @@ def machine_from_json(value: Any) -> Machine:
 
 def _core_class(value: Any) -> CoreClass:
     core = CoreClass(**fields.record(_CLASS, ("name", "cpus", "capacity"), value))
-    if not core.name:
-        raise fields.expected("a name", core.name).within("name")
+    if not (core.name and core.name.isprintable()):
+        raise fields.expected("a printable name", core.name).within("name")
     if not core.cpus:
         raise fields.expected("at least one CPU", []).within("cpus")
     return core

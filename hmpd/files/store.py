@@ -32,7 +32,7 @@ class ModelStore:
         if os.path.isfile(state_dir):  # noqa: PTH113 (pathlib's raises without permission)
             raise InputError(f"{state_dir}: the state directory is a file")
         self.folder = state_dir
-        self._editions: dict[str, bytes] = {}  # by policy, as of its last load
+        self._editions: dict[str, object] = {}  # by policy, as of its last load
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.npz"
@@ -67,11 +67,11 @@ class ModelStore:
         name = _name(policy)
         if not policy.model():
             return
+        data = encode(policy)
         with self._changing(name):
             if self.superseded(policy):
                 _warn(f"{self.path(name)} was imported or reset meanwhile; not saving over it")
                 return
-            data = encode(policy)
             try:
                 self._settle(name, lambda saved: saved.arrays_for(policy))
             except NewerModel as problem:
@@ -89,11 +89,10 @@ class ModelStore:
 
         `data` is the file that the policy's model came from, to be kept byte for byte.
         """
-        name = _name(policy)
+        name, data = _name(policy), data or encode(policy)
         with self._changing(name):
-            data, kept = data or encode(policy), None
-            if os.path.lexists(path := self.path(name)):
-                kept = self._next_aside(name, "replaced")
+            path = self.path(name)
+            kept = self._next_aside(name, "replaced") if os.path.lexists(path) else None
             self._write(path, data, kept)
             self._new_edition(name)
             return kept
@@ -143,12 +142,12 @@ class ModelStore:
         last = max((int(match["number"]) for match in self._asides(name)), default=0)
         return self.folder / f"{name}.{why}-{last + 1}.npz"
 
-    def _edition(self, name: str) -> bytes:
+    def _edition(self, name: str) -> tuple[int, int] | None:
         try:
             status = (self.folder / f"{name}.edition").stat()
         except OSError:
-            return b""
-        return f"{status.st_ino} {status.st_mtime_ns}".encode()
+            return None
+        return status.st_ino, status.st_mtime_ns
 
     def _new_edition(self, name: str) -> None:
         self._write(self.folder / f"{name}.edition", f"{time.ctime()}\n".encode())

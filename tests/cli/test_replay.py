@@ -13,6 +13,7 @@ from hmpd.files.stream import Recorder
 from hmpd.files.succession import next_policy
 from hmpd.model import Sample
 from hmpd.policy import make_policy
+from hmpd.ports import Policy
 from tests.support.abacus import (
     BOARD,
     HEADER,
@@ -101,6 +102,12 @@ def test_real_learners_repeat_too(cli, stream, name):
                 recorder.write(toy.step())
     decided = masks(stream.read_text())
     assert any(decided)
+    assert masks(cli("replay", stream).stdout) == decided
+
+
+def test_a_stand_in_for_a_policy_is_recorded_as_what_it_is(cli, stream):
+    decided = record(stream, first := abacus(), Policy(machine_of(4), first.settings))
+    assert decided[3:] == [{}] * 3
     assert masks(cli("replay", stream).stdout) == decided
 
 

@@ -32,9 +32,9 @@ def test_no_name_is_left_and_equal_names_stay_equal():
     threads = aliases.apply(SAMPLE).threads
     assert "secret" not in repr((threads, aliases.settings))
     assert "4242" not in repr((threads, aliases.settings))
-    assert [t.program[-1] for t in threads] == ["a", "b", "b", "c", "b"]
+    assert [t.program for t in threads] == [f"program{n}" for n in (1, 2, 2, 3, 2)]
     assert [t.uid for t in threads] == [0, 0, 1000, 1000, 1001]
-    assert [t.cgroup for t in threads[:3]] == ["/", "/cgroup-a/cgroup-b", "/cgroup-a/cgroup-c"]
+    assert [t.cgroup for t in threads[:3]] == ["/", "/cgroup1/cgroup2", "/cgroup1/cgroup3"]
     assert aliases.apply(SAMPLE).threads == threads
 
 

@@ -19,13 +19,14 @@ from tests.support.abacus import BOARD, OTHER_BOARD, abacus, contents, count_in,
 from tests.support.toy_machine import machine_of
 
 SAVER = """
-import pathlib, sys
+import pathlib, sys, time
 from hmpd.files.store import ModelStore
 from tests.support.abacus import abacus
 store, policy = ModelStore(pathlib.Path(sys.argv[1])), abacus(int(sys.argv[2]), beads=50_000)
 store.save(policy)
 print(flush=True)
 while True:
+    time.sleep(0.002)
     store.save(policy)
 """
 

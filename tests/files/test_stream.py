@@ -190,6 +190,7 @@ def with_little(**fields):
         (with_little(cpus=[1, 2]), "CPU 1 is in both 'big' and 'little'"),
         (with_little(cpus=[]), "classes[1].cpus: expected at least one CPU"),
         (with_little(name="big"), "two classes are named 'big'"),
+        (with_little(name="a\nb"), "classes[1].name: expected a printable name"),
         (with_little(capacity=0), "classes[1].capacity"),
         (HEADER | {"settings": {"lerning": {}}}, "settings: unknown key 'lerning'; did you mean"),
         (HEADER | {"model": "AAAA"}, "model: it is damaged"),

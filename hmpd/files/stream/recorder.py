@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,10 @@ class Recorder:
 
     def begin(self, policy: Policy) -> None:
         """Call whenever the loop gets a new policy: after it has its model, before it decides."""
-        self._write(lambda: header_to_json(policy.machine, policy.settings, _start_of(policy)))
+        settings = policy.settings
+        if type(policy) is Policy:  # it may be standing in for one that refuses this machine
+            settings = replace(settings, learning=replace(settings.learning, policy="kernel"))
+        self._write(lambda: header_to_json(policy.machine, settings, _start_of(policy)))
 
     def write(self, decision: Decision) -> None:
         self._write(lambda: sample_to_json(decision.sample) | affinity_to_json(decision.masks))

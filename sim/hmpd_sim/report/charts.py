@@ -125,7 +125,7 @@ def table_bars(use: Mapping[str, float]) -> str:
     figure = Figure((_HALF_WIDTH, 0.9 + 0.24 * max(5, len(use))))
     axes = figure.subplots()
     bars = axes.barh(range(len(use)), [*use.values()], 0.65, color=_LINES[1])
-    axes.bar_label(bars, [f"{share * 100:.3g}%" for share in use.values()], padding=3)
+    axes.bar_label(bars, [f"{share:.2%}" for share in use.values()], padding=3)
     _name_rows(axes, [_short(name) for name in use])
     axes.set_xlim(0, 1.2 * max(use.values()) or 1)
     axes.xaxis.set_major_locator(MaxNLocator(4))

@@ -97,7 +97,7 @@ def _programs(speedups: Sequence[Speedup], fastest: str) -> str:
         "Confidence": [_figure(s.confidence, "{:.0%}") for s in speedups],
         "Measured": [_figure(s.measured, "{:.2f}x") for s in speedups],
         "True": [_figure(s.true, "{:.2f}x") for s in speedups],
-        "Last word from the policy": [s.why for s in speedups],
+        "Last decision": [s.why for s in speedups],
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     head = "".join(f'<th scope="col">{_text(heading)}</th>' for heading in columns)
