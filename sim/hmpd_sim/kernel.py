@@ -22,6 +22,7 @@ class Kernel:
         self._hardware = hardware
         self._sees_clocks = scenario.thermal.visible
         self._chance = Random(f"kernel {seed}")
+        self._luck = Random(f"reshuffle {seed}")  # apart, so that every policy has the same
         self._exchange = -math.expm1(-self._model.reshuffle * scenario.interval_s / 2)
         self.migrations = 0
 
@@ -57,8 +58,8 @@ class Kernel:
         """Exchange threads by chance, as brief sleeps and passing tasks make a real kernel do."""
         before = self.migrations
         for thread in awake if self._exchange else ():
-            if self._chance.random() < self._exchange:
-                other = self._chance.choice(awake)
+            if self._luck.random() < self._exchange:
+                other = self._luck.choice(awake)
                 here, there = thread.cpu, other.cpu
                 if there in thread.mask and here in other.mask:
                     self._move(thread, there)

@@ -35,8 +35,9 @@ def bundled(kind: str = "scenarios") -> list[str]:
     return sorted([*names, COMPUTED_PROGRAMS] if kind == "programs" else names)
 
 
-def load_chip(name: str) -> Chip:
-    path = _find("chips", "chip", name, Path())
+def load_chip(name: str, folder: Path = Path()) -> Chip:
+    """A bundled chip, or a file that holds one."""
+    path = _find("chips", "chip", name, folder)
     return schema.read(Chip, schema.load_toml(path), str(path))
 
 
@@ -56,13 +57,13 @@ def load_scenario(name_or_path: str | Path) -> Scenario:
     head = schema.read(_Head, given, source)
     if head.format != FORMAT:
         raise InputError(f"{source}: format {head.format} is unknown; this hmpd reads {FORMAT}")
-    own = {"program": data.pop(_key(data, "program"), {})}
+    own = {key: data.pop(key)} if (key := _key(data, "program")) else {}
     try:
         programs: dict[str, Program] = {}
         for name in dict.fromkeys((COMMON_PROGRAMS, *head.include)):
             programs |= load_programs(name, path.parent)
-        if isinstance(chip := data.get(key := _key(data, "chip")), str):
-            data[key] = schema.load_toml(_find("chips", "chip", chip, path.parent))
+        if (key := _key(data, "chip")) and isinstance(data[key], str):
+            data[key] = schema.plain(load_chip(data[key], path.parent))
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     programs |= schema.read(_ProgramSet, own, source).program
@@ -74,7 +75,7 @@ def load_scenario(name_or_path: str | Path) -> Scenario:
 
 def _key(data: Mapping[str, Any], name: str) -> str:
     """The key as it was typed, or nothing."""
-    return next((key for key in data if key.strip().lower() == name and key), "")
+    return next((key for key in data if key.strip().lower() == name), "")
 
 
 def _find(kind: str, what: str, name: str, folder: Path) -> Path:

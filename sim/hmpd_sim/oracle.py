@@ -15,6 +15,7 @@ from hmpd_sim.workload import Thread
 Change: TypeAlias = dict[int, int]  # new CPUs, by index among the threads that are awake
 
 TRIALS = 12  # so many changes of each kind are worked out in full
+FEW_THREADS = 32
 HORIZON_S = 10.0  # a move must pay within this, or within the phase
 FAIRNESS_INTERVALS = 0.5  # a thread that is this much work ahead counts 1/e as much
 
@@ -126,9 +127,14 @@ class Oracle(Policy):
             part = 1 / (crowd[cpu] + 1)
             return gain(n, cpu, hardware.clocks[rank_of[cpu]] * part) + freed - total[cpu] * part
 
+        if len(free) > FEW_THREADS:  # then one of each sort of thread stands for the others
+            sorts = {(id(threads[n].stage), kinds[cpus[n]], worth[n], rooms[n]): n for n in free}
+            movers = list(sorts.values())
+        else:
+            movers = free
         pairs = [
             (a, b)
-            for a, b in combinations(free, 2)
+            for a, b in combinations(movers, 2)
             if kinds[cpus[a]] != kinds[cpus[b]] or (crowd[cpus[a]] > 1 and cpus[a] != cpus[b])
         ]
         for a, b in nlargest(TRIALS, pairs, exchange_gain):
@@ -136,7 +142,7 @@ class Oracle(Policy):
         # Efficiency could gain by leaving CPUs idle while threads queue, which no policy may do.
         queueing = self._objective != "efficiency"
         moves = [
-            (n, c) for n in free for c in targets if c != cpus[n] and (queueing or not crowd[c])
+            (n, c) for n in movers for c in targets if c != cpus[n] and (queueing or not crowd[c])
         ]
         for n, cpu in nlargest(TRIALS, moves, move_gain) if queueing else moves:
             yield {n: cpu}

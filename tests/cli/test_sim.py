@@ -1,0 +1,132 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+import termios
+from contextlib import suppress
+
+import pytest
+from pytest import approx
+
+from hmpd.cli.main import main
+from hmpd_sim import bundled, load_scenario, run
+
+SHORT = ("rk3399", "--duration", "20")
+
+
+@pytest.fixture
+def sim(capsys):
+    def call(*words):
+        status = main(["sim", *map(str, words)])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_one_policy_and_seed_has_its_figures_at_the_top(hmpd):
+    done = hmpd("sim", "rk3588", "--policy", "oracle", "--seed", 4, "--json")
+    answer, truth = json.loads(done.stdout), run(load_scenario("rk3588"), "oracle", 4)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (answer["weighted_speedup"], answer["moves"]) == (truth.weighted_speedup, truth.moves)
+    assert isinstance(answer["moves"], int)
+
+
+def test_several_seeds_are_paired_with_the_kernel_and_the_oracle(sim):
+    _, out, _ = sim(
+        *SHORT, "--policy", "CMAC, static-worst", "--seed", "1-2", "--seed", 7, "--json"
+    )
+    answer = json.loads(out)
+    kernel, cmac, worst, oracle = answer["policies"]
+    assert answer["seeds"] == [1, 2, 7]
+    assert (kernel["gap_closed"], oracle["gap_closed"], cmac["policy"]) == (0, 1, "cmac")
+    ratios = [a["score"] / b["score"] for a, b in zip(worst["runs"], kernel["runs"], strict=True)]
+    ratio = worst["ratio_to_kernel"]
+    assert ratio["low"] < ratio["mean"] == approx(sum(ratios) / 3)
+
+
+@pytest.mark.parametrize(
+    "words", [(*SHORT, "--seed", "1-3"), (*SHORT, "--policy", "kernel"), ("--list",)]
+)
+def test_text_fits_80_columns(sim, words):
+    status, out, err = sim(*words)
+    assert (status, err) == (0, "")
+    assert 0 < max(map(len, out.splitlines())) <= 80
+
+
+def test_the_list_has_every_scenario(sim):
+    listed = json.loads(sim("--list", "--json")[1])["scenarios"]
+    assert [entry["name"] for entry in listed] == bundled()
+
+
+def test_at_least_makes_it_a_check(sim):
+    assert sim(*SHORT, "--policy", "oracle", "--seed", "1-3", "--at-least", 1.01)[0] == 0
+    status, out, err = sim(*SHORT, "--policy", "static-worst", "--at-least", 1, "--json")
+    assert status == 1
+    assert "static-worst has 0.9" in err
+    assert json.loads(out)["weighted_speedup"]
+
+
+def test_a_configuration_takes_the_place_of_the_scenarios_settings(sim, tmp_path):
+    (config := tmp_path / "hmpd.toml").write_text(
+        '[learning]\nobjective = "fairness"\n[[rule]]\nprogram = "*"\nplace = "ignore"'
+    )
+    answer = json.loads(sim(*SHORT, "--config", config, "--policy", "oracle", "--json")[1])
+    assert (answer["score"], answer["moves"]) == (answer["slowest"], 0)
+
+
+def test_a_state_directory_carries_the_model_to_the_next_run(sim, tmp_path):
+    words = (*SHORT, "--policy", "cmac", "--json")
+    cold, first, second = sim(*words), *(sim(*words, "--state-dir", tmp_path) for _ in range(2))
+    assert (tmp_path / "cmac.npz").exists()
+    assert cold[1] == first[1] != second[1]
+
+
+def test_a_report_is_written(sim, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert sim(*SHORT, "--report", tmp_path / "run.html")[0] == 0
+    page = (tmp_path / "run.html").read_text()
+    assert all(word in page for word in ("simulation", "oracle", "aes-small"))
+
+
+def test_hostile_names_stay_text(sim, tmp_path):
+    (path := tmp_path / "case.toml").write_text(
+        'chip = "rk3399"\nprocess = [{ program = "cc1", name = "a\\u001b[2Jb" }]'
+    )
+    assert "a\\x1b[2Jb" in sim(path, "--policy", "kernel")[1]
+
+
+def test_a_terminal_gets_a_progress_bar():
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    command = [sys.executable, "-m", "hmpd", "sim", *SHORT, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # how a terminal says that its other end has closed
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert b"0/60" in shown
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ((), "--list"),
+        (("rk3580",), "did you mean 'rk3588'"),
+        (("absent.toml",), "absent.toml: No such file"),
+        (("rk3588", "--policy", "oracel"), "did you mean 'oracle'"),
+        (("rk3588", "--policy", ""), "unknown policy ''"),
+        (("rk3588", "--seed", "5-1"), "--seed: expected"),
+        (("rk3588", "--seed", "0-99999999999"), "limit of 1000 seeds"),
+        (("rk3588", "--at-least", "nan"), "--at-least: expected"),
+        (("rk3588", "--duration", "0"), "--duration: expected"),
+        (("rk3588", "--duration", "0.5"), "less than one interval"),
+        (("rk3588", "--report", "no/such/folder.html"), "there is no folder"),
+    ],
+)
+def test_bad_usage_gets_status_2_and_one_message(sim, words, message):
+    status, out, err = sim(*words)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
