@@ -1,9 +1,9 @@
 """Turns a thread's sample into a reading, and a reading into its cells in the five tables."""
 
 from collections.abc import Sequence
-from enum import Flag, auto
 from hashlib import blake2b
 from math import floor, log
+from typing import NamedTuple
 
 from hmpd.model import Counts, ThreadSample
 from hmpd.policy.cmac.tables import Cells
@@ -19,15 +19,14 @@ THREAD_TILE = (0.35, 0.6, 0.6)
 _ACTION_STRIDE = 0x1E3779B97F4A7C1  # odd, so each action has its own slot
 
 
-class Unit(Flag):
+class Unit(NamedTuple):
     """What a speed is measured in. Speeds in different units are never compared."""
 
-    INSTRUCTIONS = 0
-    REPORTS = auto()  # the thread's own word, in place of instructions
-    PER_CYCLE = auto()  # in place of per second, so that a changing clock teaches nothing
+    reports: bool  # the thread's own word, in place of instructions
+    per_cycle: bool  # in place of per second, so that a changing clock teaches nothing
 
 
-UNITS = {(r, c): Unit(r + 2 * c) for r in (False, True) for c in (False, True)}
+UNITS = {(r, c): Unit(r, c) for r in (False, True) for c in (True, False)}
 
 
 def read(
@@ -55,8 +54,8 @@ def state_keys(
     program: int, twin: int, rank: int, unit: Unit, saturated: bool, features: Features
 ) -> Cells:
     """The state's key in each table. `twin` numbers the live threads that share a name."""
-    where = rank, unit.value
-    shared = Unit.REPORTS not in unit  # reports can lie, so they reach only their own program
+    where = rank, *unit
+    shared = not unit.reports  # reports can lie, so they reach only their own program
     return (
         shared and _hash(*where),
         shared and _hash(*where, saturated, *_tile(features, COUNTERS_TILE, 0.25)),

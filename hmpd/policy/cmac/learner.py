@@ -1,10 +1,10 @@
 """Sarsa on stays: each change of class teaches how much faster that state runs over there."""
 
-from math import log
+from math import exp, log, sqrt
 
 from hmpd.model import Machine
 from hmpd.policy.cmac.costs import MissShift, MoveCost
-from hmpd.policy.cmac.features import UNITS, Unit, program_key, read, state_keys, with_action
+from hmpd.policy.cmac.features import UNITS, program_key, read, state_keys, with_action
 from hmpd.policy.cmac.load import SATURATED, Load
 from hmpd.policy.cmac.options import Options
 from hmpd.policy.cmac.stay import Stay
@@ -17,7 +17,8 @@ MISMATCH = 1.0
 SURPRISE = 2.5  # deviations
 LARGEST_CLAIM = log(4)  # no speedup is believed to be further than this from the capacity ratio
 REFRESH = 32  # intervals after which a belief is read again, since the tables age
-RESTART_AGE = 500  # intervals that a saved lesson ages by between runs
+OUTDATED = 0.1  # the chance that a saved model no longer holds, before any of it is checked
+OUTDATED_VARIANCE = 0.3**2
 LONGEST_STALL = 3
 SIBLING_DOUBT = 0.05
 
@@ -28,14 +29,8 @@ class Learner:
         self.tables = Tables()
         self.move_cost = MoveCost(options.move_cost)
         self.miss_shift = MissShift(len(machine.classes))
-        self._started: int | None = None  # the tables' clock when this run began
-        self._saved_lessons_wrong = 0.0
-
-    def tick(self) -> None:
-        if self._started is None:
-            self.tables.clock += RESTART_AGE
-            self._started = self.tables.clock
-        self.tables.clock += 1
+        self._odds_outdated = OUTDATED / (1 - OUTDATED)
+        self._weigh(1.0)
 
     def watch(self, track: Track) -> None:
         """Take in the last interval of a busy thread."""
@@ -175,15 +170,22 @@ class Learner:
         cells = (0, 0, *with_action(origin.state, rank)[2:])
         if (trained := self.tables.last_trained(cells)) is None:
             return
+        tables = self.tables
+        # Judge the entry as it was saved, without the doubt that this check is to settle.
+        doubt, tables.doubt = tables.doubt, 0.0
         belief = self._value(origin, rank)
-        error = (reward - belief.mean) ** 2
-        surprised = error > SURPRISE**2 * (belief.variance + variance)
-        if surprised:
-            self.tables.loosen(cells, error)
-        if self._started and trained < self._started and Unit.REPORTS not in origin.unit:
-            self._saved_lessons_wrong += 1 if surprised else -0.1
-            if self._saved_lessons_wrong > 1.2:
-                self.tables.doubt(self._started)
+        tables.doubt = doubt
+        error, expected = (reward - belief.mean) ** 2, belief.variance + variance
+        if error > SURPRISE**2 * expected:
+            tables.loosen(cells, error)
+        if trained <= tables.restored_at and not origin.unit.reports:
+            wider = expected + OUTDATED_VARIANCE
+            self._weigh(exp(min(error / expected - error / wider, 12) / 2) * sqrt(expected / wider))
+
+    def _weigh(self, likelihood_ratio: float) -> None:
+        """Bayes' rule on whether the saved model is outdated."""
+        self._odds_outdated = odds = max(1e-3, min(self._odds_outdated * likelihood_ratio, 1e3))
+        self.tables.doubt = OUTDATED_VARIANCE * odds
 
     def _is_known(self, stay: Stay) -> bool:
         return any(
@@ -205,7 +207,7 @@ class Learner:
         return self._log_capacity_ratio(stay.rank, rank) - self._clock_term(stay, rank)
 
     def _clock_term(self, stay: Stay, rank: int) -> float:
-        return self.load.log_clock_ratio(stay.rank, rank) if Unit.PER_CYCLE in stay.unit else 0.0
+        return self.load.log_clock_ratio(stay.rank, rank) if stay.unit.per_cycle else 0.0
 
     def _log_capacity_ratio(self, origin: int, target: int) -> float:
         return log(self.machine.classes[target].capacity / self.machine.classes[origin].capacity)

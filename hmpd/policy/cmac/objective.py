@@ -6,7 +6,7 @@ the load under which it was learned.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import exp, inf, sqrt
+from math import exp, inf, log, sqrt
 
 from hmpd.config import Settings
 from hmpd.model import Machine
@@ -20,6 +20,8 @@ TURN = 4.0  # under fairness, the lead that cuts a thread's claim to 1/e
 TURN_GAIN = 0.12  # under fairness, in place of LEAST_GAIN; it sets the length of a turn
 LEAD_MEMORY = 0.995
 MIXED_BONUS = 0.0
+SETTLED = 0.04
+GROWTH = 1.0
 
 
 @dataclass(slots=True)
@@ -43,10 +45,10 @@ def make_bid(track: Track, beliefs: Sequence[Belief], load: Load, elapsed_s: flo
         bid.usage.append(speed / (top * clock))
     here = bid.speeds[track.rank]
     # A blend of two phases will not come again, and a satisfied thread has nothing to find.
-    curious = 1.0 if track.stay and not track.stay.mixed else MIXED_BONUS
+    curious = 1 + GROWTH * log(track.stay.length) if track.stay and not track.stay.mixed else MIXED_BONUS
     for speed, belief in zip(bid.speeds, beliefs, strict=True):
         slower = min(speed, here)
-        bid.doubts.append(curious * slower * sqrt(belief.variance) if slower < 1 else 0.0)
+        bid.doubts.append(curious * slower * max(0.0, sqrt(belief.variance) - SETTLED) if slower < 1 else 0.0)
     return bid
 
 

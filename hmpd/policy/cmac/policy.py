@@ -63,7 +63,7 @@ class Cmac(Policy):
     def _learn(self, snapshot: Snapshot) -> None:
         self._load.update(snapshot.sample)
         self._roster.update(snapshot)
-        self._learner.tick()
+        self._learner.tables.clock += 1
         tracks = self._roster.tracks.values()
         for track in tracks:
             if snapshot.sample.gap:

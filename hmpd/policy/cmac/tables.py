@@ -12,7 +12,6 @@ SIZE = 1 << 14
 SPREAD = (0.10, 0.08, 0.13, 0.17, 0.04)
 """By table, how far values stray from the entry above them, as deviations of log speed."""
 DRIFT = 4e-6  # variance that a weight gains in each interval, so that old lessons get checked
-DOUBT = 0.3**2  # variance added to everything learned before the model was doubted
 FRESH = 3600  # intervals for which an entry is safe from being evicted by reports
 LARGEST_WEIGHT = 10.0
 
@@ -40,7 +39,8 @@ class Tables:
         # Single entries are read three times as fast through a memoryview.
         self._rows = [[array[table].data for array in self._arrays.values()] for table in range(5)]
         self.clock = 0  # intervals seen, over all runs
-        self.doubted_until = 0
+        self.restored_at = 0
+        self.doubt = 0.0  # variance added to every entry from an earlier run
         self.version = 0  # changes whenever an estimate may have
 
     def estimate(self, cells: Cells, prior: float) -> Belief:
@@ -102,22 +102,18 @@ class Tables:
         ]
         return max(stamps, default=None)
 
-    def doubt(self, until: int) -> None:
-        self.doubted_until = until
-        self.version += 1
-
     def use(self) -> dict[str, float]:
         shares = (self._arrays["precisions"] > 0).mean(axis=1).tolist()
         return dict(zip(NAMES, shares, strict=True))
 
     def save(self) -> Arrays:
-        clocks = np.array([self.clock, self.doubted_until], np.int64)
-        return {name: array.copy() for name, array in self._arrays.items()} | {"clocks": clocks}
+        clock = np.array([self.clock], np.int64)
+        return {name: array.copy() for name, array in self._arrays.items()} | {"clock": clock}
 
     def restore(self, model: Arrays) -> None:
-        clock, doubted_until = model["clocks"].tolist()
+        (clock,) = model["clock"].tolist()
         limits = {
-            "clocks": (0, 2**53),
+            "clock": (0, 2**53),
             "weights": (-LARGEST_WEIGHT, LARGEST_WEIGHT),
             "precisions": (0, 1e12),
             "stamps": (0, clock),
@@ -127,8 +123,8 @@ class Tables:
                 raise ValueError(f"its {name} are not all between {low:g} and {high:g}")
         for name, array in self._arrays.items():
             array[:] = model[name]
-        self.clock, self.doubted_until = clock, min(doubted_until, clock)
+        self.clock = self.restored_at = clock
         self.version += 1
 
     def _staleness(self, stamp: int) -> float:
-        return DRIFT * (self.clock - stamp) + (DOUBT if stamp < self.doubted_until else 0)
+        return DRIFT * (self.clock - stamp) + (self.doubt if stamp <= self.restored_at else 0)

@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from hmpd.model import Machine, ThreadSample
-from hmpd.policy.cmac.features import Unit, program_key
+from hmpd.policy.cmac.features import program_key
 from hmpd.policy.cmac.load import BUSY, SATURATED
 from hmpd.policy.cmac.stay import Stay
 from hmpd.policy.cmac.tables import Belief, Cells
@@ -63,7 +63,7 @@ class Track:
     @property
     def claims(self) -> bool:
         """Whether what is believed of it rests on its own word."""
-        return self.stay is not None and Unit.REPORTS in self.stay.unit
+        return self.stay is not None and self.stay.unit.reports
 
     def work(self) -> float:
         """In the last interval, in its own unit; 0 if unknown."""
