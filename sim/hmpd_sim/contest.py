@@ -1,7 +1,7 @@
 """Runs several policies on several seeds, with a progress bar, saved models and a report."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class Contest:
                     trace = None
                     if self.report and seed == self.seeds[0]:
                         traces.append(trace := Trace(name, self.scenario.chip.machine))
-                    results[name].append(self._run_one(name, seed, bar, trace))
+                    results[name].append(self._run_one(name, seed, bar.update, trace))
         if self.report:
             self._write_report(self.report, traces, results)
         return results
@@ -72,9 +72,11 @@ class Contest:
             true_speedups=true_speedups,
         )
 
-    def _run_one(self, name: str, seed: int, bar: "tqdm[object]", trace: Trace | None) -> Result:
+    def _run_one(
+        self, name: str, seed: int, tick: Callable[[], object], trace: Trace | None
+    ) -> Result:
         def watch(decision: Decision, simulator: Simulator) -> None:
-            bar.update()
+            tick()
             if trace:
                 trace.add(decision, simulator.speedup, policy)
 

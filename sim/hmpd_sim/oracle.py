@@ -82,7 +82,7 @@ class Oracle(Policy):
                 stay_s = max(stay_s, scenario.interval_s)
                 value -= weight * flow.work * scenario.kernel.move_s / stay_s
         if self._objective == "efficiency":
-            value /= sum(flow.watts for flow in flows) or 1.0
+            value /= sum(flow.watts for flow in flows) + scenario.chip.base_watts or 1.0
         return value, flows
 
     def _changes(

@@ -41,13 +41,14 @@ def result_of(simulator: Simulator, settled_moves: float) -> Result:
     for thread in threads:
         by_name.setdefault(thread.process.name or thread.process.program, []).append(thread)
     work = sum(thread.work for thread in threads)
+    metered = simulator.joules and simulator.scenario.chip.watts
     result = Result(
         weighted_speedup=work / seconds,
         moves=simulator.moves,
         score=0.0,
         priority_speedup=sum(thread.work * thread.priority for thread in threads) / seconds,
         slowest=min((thread.work / thread.wanted for thread in threads), default=0.0),
-        work_per_joule=work / simulator.joules if simulator.joules else None,
+        work_per_joule=work / simulator.joules if metered else None,
         settled_moves=settled_moves,
         migrations=simulator.kernel.migrations,
         completion_s=simulator.completion_s,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-from hmpd.config import Settings
+from hmpd.config import PowerSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import HmpdError, InputError
 from hmpd.model import Decision
@@ -33,11 +33,14 @@ def settings_for(
         seed=(base.learning.seed + seed) % 2**63,
         options=base.learning.options if policy == base.learning.policy else {},
     )
+    chip_power = PowerSettings(
+        scenario.chip.watts, base.power.base_watts or scenario.chip.base_watts
+    )
     filled = replace(
         base,
         daemon=replace(base.daemon, interval=scenario.interval_s),
         learning=learning,
-        power=replace(base.power, watts=base.power.watts or scenario.chip.watts),
+        power=base.power if base.power.watts else chip_power,
         audit=replace(base.audit, share=0.0) if policy in YARDSTICKS else base.audit,
     )
     if learning.objective == "efficiency" and not scenario.chip.watts:

@@ -58,6 +58,7 @@ class Chip:
     classes: tuple[Cores, ...]  # fastest first
     caches: tuple[Cache, ...] = ()
     name: str = ""
+    base_watts: Annotated[float, Between(0, 1000)] = 0.0  # what it draws with every core idle
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.classes) <= MAX_CLASSES:

@@ -78,7 +78,7 @@ class Simulator:
         limits = None
         if self.scenario.thermal.visible:
             limits = dict(zip(self.machine.named, hardware.clocks, strict=True))
-        self.joules += sum(watts) * seconds
+        self.joules += (sum(watts) + self.scenario.chip.base_watts) * seconds
         self._stale |= hardware.warm(watts, seconds)
         self.steps += 1
         if self.time_s + seconds / 2 >= self._next_event_s:

@@ -151,7 +151,9 @@ def test_a_hot_class_slows_until_its_power_can_be_sustained(visible):
 
 
 def test_work_per_joule():
-    assert run(scenario({"program": "mild", "cpus": "0"}), "kernel").work_per_joule == approx(3)
+    process = {"program": "mild", "cpus": "0"}
+    assert run(scenario(process), "kernel").work_per_joule == approx(3)
+    assert run(scenario(process, chip=chip(base_watts=0.5)), "kernel").work_per_joule == approx(1)
 
 
 def test_hidden_load_shows_only_as_busy_time():

@@ -127,9 +127,10 @@ def test_a_policy_that_fails_is_not_scored():
 
 
 def test_the_settings_get_the_interval_and_the_watts_of_the_chip():
-    settings = settings_for(scenario("keen", interval_s=1e-3), "cmac", 7)
+    settings = settings_for(scenario("keen", interval_s=1e-3, chip=chip(base_watts=3)), "cmac", 7)
     assert (settings.daemon.interval, settings.learning.seed) == (1e-3, 7)
     assert settings.power.watts == {"big": 2, "little": 0.25}
+    assert settings.power.base_watts == 3
     no_watts = {"classes": [{"cpus": "1"}, {"cpus": "0"}]}
     case = scenario("keen", chip=no_watts, settings={"learning": {"objective": "efficiency"}})
     with pytest.raises(InputError, match="needs `watts`"):
