@@ -15,7 +15,7 @@ from hmpd.text import printable, table
 
 Data = Mapping[str, Any]
 
-LABELS = {KERNEL: "kernel alone", BIG: "big cores only", HMPD: "hmpd"}
+LABELS = {KERNEL: "kernel", BIG: "big only", HMPD: "hmpd"}
 WIDTH = 79
 
 
@@ -92,10 +92,10 @@ def conclusion(outcome: Data) -> str:
     if outcome["no_verdict"]:
         return f"No verdict: {outcome['no_verdict']}"
     judged = outcome["measures"][outcome["judged_by"]]
-    mean, low, high = judged["changes"][HMPD].values()
+    mean, interval = _change(judged["changes"][HMPD])
     return (
         f"Verdict: {outcome['verdict']}. Against the kernel alone, hmpd changed the "
-        f"{judged['title'].partition(' (')[0]} by {mean:+.1%} ({low:+.1%} to {high:+.1%})."
+        f"{judged['title'].partition(' (')[0]} by {mean} ({interval})."
     )
 
 
@@ -125,11 +125,15 @@ def _table(outcome: Data) -> str:
                     LABELS[arm],
                     _digits(level["mean"], level["mean"]),
                     _digits(level["high"] - level["mean"], level["mean"]),
-                    "{mean:+.1%}".format_map(change) if change else "",
-                    "{low:+.1%} to {high:+.1%}".format_map(change) if change else "",
+                    *(_change(change) if change else ("", "")),
                 )
             )
     return table(("", "", "mean", "+/-", "change", "interval"), rows, right=(2, 3, 4))
+
+
+def _change(change: Data) -> tuple[str, str]:
+    mean, low, high = (f"{part:+.1%}" if part < 100 else "vast" for part in change.values())
+    return mean, f"{low} to {high}"
 
 
 def _digits(value: float, scale: float) -> str:

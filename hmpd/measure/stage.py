@@ -43,7 +43,7 @@ def find_stage() -> Stage | str:
     """Where the workers can run, or why they cannot."""
     affinity = read_affinity(LinuxKernel(), os.getpid(), os.getpid())
     allowed = os.sched_getaffinity(0)
-    classes = [cpus for core in read_topology().machine.classes if (cpus := core.cpus & allowed)]
+    classes = [c.cpus & allowed for c in read_topology().machine.classes if c.cpus & allowed]
     cpus = [cpu for core in classes for cpu in sorted(core)]
     if len(cpus) < 2:
         return "Only one CPU can be used here"

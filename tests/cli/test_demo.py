@@ -1,0 +1,90 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from hmpd.cli.main import main
+from hmpd.measure import demo, stage
+from hmpd.measure.rig import workspace
+from hmpd.measure.stage import KINDS, Stage, crew_on, daemon_over
+from hmpd.measure.worker import SLOWDOWNS
+from tests.support.puppet import BIG, LITTLE, needs_two_cpus, until
+
+PAIR = Stage((BIG, LITTLE), (*BIG, *LITTLE), emulated=True)
+
+
+def test_with_one_cpu_it_uses_the_simulator(hmpd):
+    one = {min(os.sched_getaffinity(0))}
+    figures = json.loads(
+        hmpd("demo", "--json", preexec_fn=lambda: os.sched_setaffinity(0, one)).stdout
+    )
+    assert figures["cores"] == "simulated"
+    assert figures["throughput"]["hmpd"] > figures["throughput"]["kernel"]
+    assert figures["second_start"]["moves"] < figures["first_start"]["moves"]
+
+
+def test_the_two_starts_put_each_kind_in_each_seat():
+    board = Stage((frozenset({4, 5}), frozenset(range(4))), (4, 5, 0, 1, 2, 3), emulated=False)
+    assert [set(seat) for seat in zip(*map(board.kinds, KINDS), strict=True)] == [set(KINDS)] * 6
+
+
+@pytest.mark.real
+@needs_two_cpus
+@pytest.mark.parametrize("first", KINDS)
+def test_the_daemon_gives_the_big_cpu_to_the_worker_that_suffers_most_without_it(first):
+    """Whichever --pid it is, the cruncher starts on the little CPU."""
+    seats = PAIR.seats if first == "streamer" else PAIR.seats[::-1]
+    with (
+        workspace(None) as folder,
+        crew_on(PAIR._replace(seats=seats), first, folder) as crew,
+        daemon_over(crew, PAIR, folder),
+    ):
+        for _ in range(4):  # the last stretch begins in the tenth second
+            crew.begin()
+            glances = [time.sleep(0.03) or crew.on_big() for _ in range(100)]
+            if any(effort.cpu_s < 0.7 * effort.wall_s for effort in crew.efforts()):
+                pytest.skip("other programs are using the CPUs")
+            if (share := glances.count(["cruncher"]) / len(glances)) >= 0.8:
+                break
+        learned = {t["name"]: t["speedups"]["big"] for t in stage.status(folder)["threads"]}
+    assert share >= 0.8
+    assert learned == pytest.approx(SLOWDOWNS, rel=0.2)
+
+
+@pytest.mark.real
+@needs_two_cpus
+@pytest.mark.parametrize("emulated", [True, False])
+def test_the_whole_show_in_brief(monkeypatch, capsys, emulated):
+    for name, seconds in ("KERNEL_S", 0.2), ("FIRST_START_S", 1), ("LATER_START_S", 0.2):
+        monkeypatch.setattr(demo, name, seconds)
+    monkeypatch.setattr("hmpd.cli.demo.find_stage", lambda: PAIR._replace(emulated=emulated))
+    before = psutil.Process().children()
+    assert main(["demo"]) == 0
+    out = capsys.readouterr().out
+    assert ("emulated" in out) == emulated
+    assert "It remembered" in out
+    assert "with hmpd" in out
+    assert max(map(len, out.splitlines())) < 80
+    assert psutil.Process().children() == before
+
+
+@pytest.mark.real
+@needs_two_cpus
+def test_ctrl_c_leaves_nothing_behind():
+    script = "from hmpd.measure import demo; demo.KERNEL_S = 0.1; import hmpd.__main__"
+    command = [sys.executable, "-c", script, "demo"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        until(lambda: b"on big:" in process.stdout.readline())
+        children = psutil.Process(process.pid).children()
+        daemon = next(words for child in children if "run" in (words := child.cmdline()))
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1] == b""
+    assert process.returncode == 130
+    assert not any(child.is_running() for child in children)
+    assert not Path(daemon[daemon.index("--runtime-dir") + 1]).exists()
