@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from hmpd.service.client import ask
 from hmpd.service.wire import Message
 
 
@@ -20,6 +21,11 @@ def add_client_options(parser: argparse.ArgumentParser) -> None:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", type=int, metavar="PID", help="a process, or one of its threads")
+
+
+def order(args: argparse.Namespace, command: str, done: str, needless: str) -> int:
+    answer = ask(args.runtime_dir, command)
+    return show(args, answer, lambda _: done if answer["changed"] else needless)
 
 
 def show(args: argparse.Namespace, answer: Message, as_text: Callable[[Message], str]) -> int:

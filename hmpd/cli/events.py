@@ -7,9 +7,7 @@ from hmpd.cli.asking import add_client_options
 from hmpd.service import screens
 from hmpd.service.client import follow
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_client_options(parser)
+add_arguments = add_client_options
 
 
 def run(args: argparse.Namespace) -> int:

@@ -16,6 +16,7 @@ from hmpd.service.supervisor import die_of, supervise
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_serving_options(parser)
     add_command(parser)
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
 
 
 def run(args: argparse.Namespace) -> int:

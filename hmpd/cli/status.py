@@ -6,9 +6,7 @@ from hmpd.cli.asking import add_client_options, show
 from hmpd.service import screens
 from hmpd.service.client import ask
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_client_options(parser)
+add_arguments = add_client_options
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,6 +4,7 @@ import argparse
 import curses
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from hmpd.cli.asking import add_client_options, show
@@ -11,8 +12,10 @@ from hmpd.errors import HmpdError
 from hmpd.service import screens
 from hmpd.service.client import ask
 from hmpd.service.wire import Message
+from hmpd.text import printable
 
 REFRESH_MS = 1000
+NO_KEY = -1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,19 +39,19 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _watch(window: curses.window, fetch: Callable[[], Message]) -> None:
-    curses.curs_set(0)
-    if curses.has_colors():
+    with suppress(curses.error):  # not every terminal can
+        curses.curs_set(0)
         curses.use_default_colors()
     window.timeout(REFRESH_MS)
-    first_row = 0
-    while True:
-        try:
-            text = screens.top(fetch())
-        except HmpdError as error:  # it may be restarting
-            text = f"Waiting: {error}"
-        first_row = _draw(window, text.split("\n"), first_row)
-        if (key := window.getch()) in (ord("q"), ord("Q")):
-            return
+    first_row, key = 0, NO_KEY
+    while key not in (ord("q"), ord("Q")):
+        if key == NO_KEY:
+            try:
+                lines = screens.top(fetch()).split("\n")
+            except HmpdError as error:  # it may be restarting
+                lines = [printable(f"Waiting: {error}")]
+        first_row = _draw(window, lines, first_row)
+        key = window.getch()
         page = window.getmaxyx()[0] // 2
         steps = {curses.KEY_DOWN: 1, curses.KEY_UP: -1}
         first_row += (steps | {curses.KEY_NPAGE: page, curses.KEY_PPAGE: -page}).get(key, 0)

@@ -75,7 +75,11 @@ def _pin(daemon: Steerable, request: Message) -> Message:
         del manager.orders.pins[target]
         raise HmpdError(f"{target} was not pinned. {threads[0]['why']}")
     log.info("pinned %d to %s", target, place, extra={"HMPD_EVENT": "pin", "HMPD_PID": pid})
-    return outcome | {"class": place, "threads": threads}
+    return outcome | {
+        "class": place,
+        "threads": threads,
+        "dry_run": manager.settings.daemon.dry_run,
+    }
 
 
 def _release(daemon: Steerable, request: Message) -> Message:

@@ -131,6 +131,7 @@ class Daemon:
             self._offer_metrics()
             log.info("reloaded the configuration", extra={"HMPD_EVENT": "reload"})
             if changed:
+                self._sampled_at = time.monotonic()  # a new backend has only just begun to count
                 self.act_now()
             return changed
         finally:
@@ -187,7 +188,7 @@ class Daemon:
         manager, before = self.manager, time.thread_time()
         self._sampled_at = self._looked_at = time.monotonic()
         decision = manager.step()
-        self._history.add(decision, manager.machine)
+        self._history.add(decision, manager.loop)
         self._logbook.interval(self._pace)
         if self._reception.followed:
             self._reception.publish(encode({"result": self.view.event()}))

@@ -4,9 +4,11 @@ import time
 from collections import Counter, deque
 from typing import NamedTuple
 
-from hmpd.model import CpuSet, Decision, Machine, Masks, Mode, Sample, ThreadSample
+from hmpd.core.loop import Loop
+from hmpd.model import CpuSet, Decision, Machine, Mode, Sample, ThreadSample
+from hmpd.service.reasons import why
 
-MAX_REMEMBERED = 4096  # threads' last moves; the oldest are forgotten
+MAX_REMEMBERED = 1024  # threads' last moves; the oldest are forgotten
 COST_SPAN_S = 30.0
 
 
@@ -17,6 +19,7 @@ class Move(NamedTuple):
     cpus: CpuSet
     origin: str | None
     target: str | None
+    why: str
     time_s: float
 
 
@@ -35,15 +38,22 @@ class History:
         self._last_moves: dict[tuple[int, int], Move] = {}
         self._cpu_times: deque[tuple[float, float]] = deque()
 
-    def add(self, decision: Decision, machine: Machine) -> None:
-        before: Masks = self.decision.masks
+    def add(self, decision: Decision, loop: Loop) -> None:
+        before, machine = self.decision.masks, loop.policy.machine
         self.decision, now = decision, time.monotonic()
         self.intervals += 1
         self.released = sorted(before.keys() - decision.masks.keys())
         self.moves = [
-            Move(t, cpus, class_name(machine, frozenset({t.cpu})), class_name(machine, cpus), now)
-            for t in decision.sample.threads
-            if (cpus := decision.masks.get(t.tid)) and cpus != before.get(t.tid)
+            Move(
+                thread,
+                cpus,
+                origin=class_name(machine, frozenset({thread.cpu})),
+                target=class_name(machine, cpus),
+                why=why(thread, decision, loop),
+                time_s=now,
+            )
+            for thread in decision.sample.threads
+            if (cpus := decision.masks.get(thread.tid)) and cpus != before.get(thread.tid)
         ]
         for move in self.moves:
             self.moves_to[move.target] += 1

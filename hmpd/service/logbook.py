@@ -4,11 +4,11 @@ import logging
 import time
 
 from hmpd.cpulist import format_cpus
-from hmpd.service.history import History
+from hmpd.service.history import History, Move
 from hmpd.service.manager import Manager
 from hmpd.service.pace import Pace
 from hmpd.service.screens import counted
-from hmpd.service.view import View
+from hmpd.service.view import View, describe_move
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
@@ -70,12 +70,7 @@ class Logbook:
                 log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra=fields)
         for move in () if self._quiet else self._history.moves:
             if self._moves.allows():
-                facts = self._view.move(move) | {"event": "move", "cpus": format_cpus(move.cpus)}
-                fields = {f"HMPD_{key.upper()}": printable(str(v)) for key, v in facts.items()}
-                verb = "would hold" if self._manager.settings.daemon.dry_run else "holding"
-                who = f"thread {move.thread.tid} ({printable(move.thread.name)})"
-                where = move.target or f"CPUs {facts['cpus']}"
-                log.info("%s %s on %s: %s", verb, who, where, facts["why"], extra=fields)
+                self._move(move)
         interval_s, cause = pace.next_interval()
         if cause == "budget" and not self._said_stretched:
             self._said_stretched = True
@@ -85,6 +80,14 @@ class Logbook:
                 pace.settings.cpu_budget,
                 extra={"HMPD_EVENT": "budget"},
             )
+
+    def _move(self, move: Move) -> None:
+        facts = describe_move(move) | {"event": "move", "cpus": format_cpus(move.cpus)}
+        fields = {f"HMPD_{key.upper()}": printable(str(v or "")) for key, v in facts.items()}
+        verb = "would hold" if self._manager.settings.daemon.dry_run else "holding"
+        who = f"thread {move.thread.tid} ({printable(move.thread.name)})"
+        where = move.target or f"CPUs {facts['cpus']}"
+        log.info("%s %s on %s: %s", verb, who, where, move.why, extra=fields)
 
     def status_line(self, pace: Pace) -> str:
         """For `systemctl status`."""

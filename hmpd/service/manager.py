@@ -1,6 +1,7 @@
 """The loop on this machine's threads, with its model and its recording. It knows no clock."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +17,7 @@ from hmpd.linux.topology import read_topology
 from hmpd.model import Decision, Machine
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
-from hmpd.service.orders import Orders
+from hmpd.service.orders import Orders, process_of
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
@@ -93,12 +94,7 @@ class Manager:
             return False
         policy = checked_policy(settings, bool(self.pids))
         if _backend_needs(settings) != _backend_needs(self.settings):
-            self.backend.close()
-            try:
-                self.backend = self._open_backend(settings)
-            except (HmpdError, OSError):
-                self.backend = self._open_backend(self.settings)
-                raise
+            self._replace_backend(settings)
         self._install(policy)
         return True
 
@@ -121,6 +117,20 @@ class Manager:
             if self._recorder:
                 self._recorder.close()
             self.save()
+
+    def _replace_backend(self, settings: Settings) -> None:
+        others = (pid for pid in self.pids if pid != os.getpid())
+        if ended := [pid for pid in others if not (process_of(pid) and self.backend.covers(pid))]:
+            raise HmpdError(
+                "changing daemon.classes, daemon.dry_run or [counters] needs a restart, "
+                f"now that --pid {ended[0]} has ended"
+            )
+        self.backend.close()
+        try:
+            self.backend = self._open_backend(settings)
+        except (HmpdError, OSError):
+            self.backend = self._open_backend(self.settings)
+            raise
 
     def _renew_policy(self) -> None:
         machine, settings = self.backend.machine, self.settings

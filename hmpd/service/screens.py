@@ -43,6 +43,8 @@ def pinned(answer: Message) -> str:
     """The order that was taken, and any thread on which it has not taken hold."""
     target = answer["id"]
     head = f"Pinned {target} to {answer['class']} whenever it runs, until `hmpd release {target}`."
+    if answer["dry_run"]:
+        return f"{head}\nThis daemon is a dry run, so nothing moves."
     return "\n\n".join([head, *(_explained(t) for t in answer["threads"] if not t["pinned"])])
 
 
@@ -130,7 +132,7 @@ def _threads(state: Message) -> str:
             _clipped(printable(thread["name"]), 15),
             f"{thread['running']:.0%}",
             thread["running_on"] or "-",
-            _clipped(format_cpus(thread["mask"]) or "-", 15),
+            _clipped(format_cpus(thread["mask"]), 15),
             _state(thread),
             f"{speedup:.2f}" if (speedup := (thread["speedups"] or {}).get(fastest)) else "-",
             "-" if thread["confidence"] is None else f"{thread['confidence']:.0%}",
@@ -159,25 +161,32 @@ def _skipped(state: Message) -> str:
 
 
 def _explained(thread: Message) -> str:
-    mask = format_cpus(thread["mask"])
-    where = thread["class"] or f"CPUs {mask}"
-    sentences = [
-        f"It is pinned to {where}."
-        if thread["pinned"]
-        else f"It runs on {thread['running_on'] or 'a CPU of no class'}, with no pin of hmpd's.",
-        f"hmpd wants it on {thread['wanted']}." * bool(thread["wanted"] and not thread["pinned"]),
-        thread["why"],
-        f"In the last interval it ran {thread['running']:.0%} of the time and waited for a CPU "
-        f"{thread['waiting']:.0%}; its mask is {mask}.",
-    ]
-    if thread["speedups"] and thread["confidence"] is not None:
-        speeds = ", ".join(f"{ratio:.2f} on {name}" for name, ratio in thread["speedups"].items())
-        sentences.append(f"Its speed is put at {speeds} ({thread['confidence']:.0%} sure).")
+    title = f"Thread {thread['tid']} ({thread['name']})"
+    if thread["tid"] != thread["pid"]:
+        title += f" of process {thread['pid']} ({thread['program']})"
+    lines = (_wrapped(text, "  ", "  ") for text in _sentences(thread))
+    return "\n".join((_wrapped(f"{title}:", "", ""), *lines))
+
+
+def _sentences(thread: Message) -> Iterator[str]:
+    yield thread["why"]
+    held = "is pinned" if thread["pinned"] else "is not pinned"
+    if thread["wanted"] and not thread["pinned"]:
+        held += f", though hmpd wants it on {thread['wanted']}"
+    where = thread["running_on"] or "no one class"
+    yield f"It runs on {where} with the mask {format_cpus(thread['mask'])}, and {held}."
+    yield (
+        f"In the last interval it ran {thread['running']:.0%} of the time, "
+        f"and waited for a CPU {thread['waiting']:.0%}."
+    )
+    if thread["speedups"] and len(thread["speedups"]) > 1:
+        *faster, (slowest, _) = thread["speedups"].items()
+        speeds = " and ".join(f"{ratio:.2f} times as fast on {name}" for name, ratio in faster)
+        sure = "" if thread["confidence"] is None else f" ({thread['confidence']:.0%} sure)"
+        yield f"hmpd takes it to be {speeds} as on {slowest}{sure}."
     if move := thread["last_move"]:
-        target = f", to {move['to']}" if move["to"] else ""
-        sentences.append(f"Its last move was {_span(move['ago_s'])} ago{target}.")
-    title = f"Thread {thread['tid']} ({thread['name']}) of {thread['program']} ({thread['pid']})"
-    return _paragraph(title, " ".join(filter(None, sentences)))
+        reason = "" if move["why"] == thread["why"] else f' The reason then: "{move["why"]}"'
+        yield f"Its last move was {_span(move['ago_s'])} ago.{reason}"
 
 
 def _listing(names: list[str]) -> str:

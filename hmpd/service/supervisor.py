@@ -54,7 +54,7 @@ def supervise(command: Sequence[str], make_daemon: Callable[[], Daemon]) -> int:
         for number in signal.sigpending() & _ENDING:  # as with a Ctrl-C while we were starting
             if signal.getsignal(number) != signal.SIG_IGN:
                 daemon.close()
-                return -number
+                return -int(number)
         progress = {b"HMPD_PROGRESS": os.fsencode(daemon.progress_path.absolute())}
         child = _spawn(command, _environment() | progress, inherited_mask)
     except BaseException:

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 import psutil
 
@@ -65,7 +66,7 @@ class View:
         }
 
     def status(self) -> Message:
-        return self.summary() | {"threads": [self._thread(t) for t in self.listed()]}
+        return self.summary() | {"threads": self._describe(self.listed())}
 
     def listed(self) -> list[ThreadSample]:
         """The threads that are busy or pinned, busiest first."""
@@ -78,7 +79,7 @@ class View:
         """A process's threads, or one thread."""
         if (pid := process_of(target)) is None:
             raise InputError(f"there is no process or thread {target}")
-        threads = [self._thread(t) for t in self.listed() if target in (t.pid, t.tid)]
+        threads = self._describe(t for t in self.listed() if target in (t.pid, t.tid))
         note = None if threads else self._why_unlisted(pid, target)
         return {"id": target, "pid": pid, "threads": threads, "note": note}
 
@@ -90,24 +91,20 @@ class View:
             "mode": decision.mode,
             "dry_run": self._manager.settings.daemon.dry_run,
             "affinity": {tid: sorted(cpus) for tid, cpus in decision.masks.items()},
-            "moves": [self.move(move) for move in history.moves],
+            "moves": [describe_move(move) for move in history.moves],
             "released": history.released,
             "notices": [notice._asdict() for notice in decision.notices],
         }
 
-    def move(self, move: Move) -> Message:
-        return _names(move.thread) | {
-            "from": move.origin,
-            "to": move.target,
-            "cpus": sorted(move.cpus),
-            "why": reasons.why(move.thread, self._history.decision, self._manager.loop),
-        }
+    def _describe(self, threads: Iterable[ThreadSample]) -> list[Message]:
+        """Those that are still alive."""
+        return [self._thread(t, mask) for t in threads if (mask := _real_mask(t.tid))]
 
-    def _thread(self, thread: ThreadSample) -> Message:
+    def _thread(self, thread: ThreadSample, mask: CpuSet) -> Message:
         decision, loop = self._history.decision, self._manager.loop
         machine, reason = self._manager.machine, decision.reasons.get(thread.tid)
-        mask, wanted = _real_mask(thread.tid), decision.masks.get(thread.tid, frozenset())
-        pinned = bool(mask) and mask <= wanted and not self._manager.settings.daemon.dry_run
+        wanted = decision.masks.get(thread.tid, frozenset())
+        pinned = mask <= wanted and not self._manager.settings.daemon.dry_run
         insight = reasons.insight_into(thread.tid, loop) or Insight("")
         move = self._history.last_move(thread)
         return _names(thread) | {
@@ -120,8 +117,7 @@ class View:
             "waiting": _share(thread.wait_ns, decision),
             "speedups": insight.speedups and {k: float(v) for k, v in insight.speedups.items()},
             "confidence": None if insight.confidence is None else float(insight.confidence),
-            "last_move": move
-            and {"to": move.target, "ago_s": round(time.monotonic() - move.time_s, 1)},
+            "last_move": move and _last_move(move),
             "reason": reason,
             "skipped": reason is not None and reason not in reasons.ORDERS,
             "why": reasons.why(thread, decision, loop),
@@ -145,6 +141,11 @@ class View:
         return note
 
 
+def describe_move(move: Move) -> Message:
+    way = {"from": move.origin, "to": move.target, "cpus": sorted(move.cpus), "why": move.why}
+    return _names(move.thread) | way
+
+
 def _classes(machine: Machine, decision: Decision) -> list[Message]:
     sample = decision.sample
     busy_ns = Counter(sample.busy_ns)
@@ -160,6 +161,10 @@ def _classes(machine: Machine, decision: Decision) -> list[Message]:
         }
         for core in machine.classes
     ]
+
+
+def _last_move(move: Move) -> Message:
+    return {"to": move.target, "ago_s": round(time.monotonic() - move.time_s, 1), "why": move.why}
 
 
 def _share(time_ns: float, decision: Decision) -> float:

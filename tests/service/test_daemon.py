@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -194,8 +195,9 @@ def test_reports_fit_80_columns_and_keep_hostile_names_as_text(site, say):
 
 def test_a_bad_reload_keeps_the_old_settings_and_says_why(site):
     site.config.write_text(rule("big"))
-    worker = site.puppet()
-    daemon = site.start(worker)
+    worker, other = site.puppet(), site.puppet()
+    other.nap()
+    daemon = site.start(worker, other)
     until(lambda: mask(worker.pid) == BIG)
     (site.folder / "conf.d").mkdir()
     (drop_in := site.folder / "conf.d" / "10-x.toml").write_text(rule("middle"))
@@ -212,6 +214,11 @@ def test_a_bad_reload_keeps_the_old_settings_and_says_why(site):
     site.config.write_text("[daemon]\ndry_run = true\n" + rule("little"))
     assert site.ask("reload")["changed"]
     assert mask(worker.pid) == ALL
+    other.end()
+    site.config.write_text(rule("little"))
+    with pytest.raises(HmpdError, match="needs a restart"):
+        site.ask("reload")
+    assert site.thread(worker.pid)["wanted"] == "little"
 
 
 def test_bad_clients_are_answered_or_dropped_and_intervals_go_on(site):
@@ -227,8 +234,9 @@ def test_bad_clients_are_answered_or_dropped_and_intervals_go_on(site):
         assert words in json.loads(client.recv(4096))["error"]
     (late := site.connect("control")).sendall(encode({"command": "pause", "expires": 1}))
     assert b"expired" in late.recv(4096)
-    for _ in range(70):
-        site.connect()
+    for _ in range(200):
+        with suppress(BlockingIOError):  # the backlog is full
+            site.connect()
     assert [next(events)["sequence"] for _ in range(5)] == list(range(first + 1, first + 6))
     assert site.ask("status")["mode"] == "active"
 

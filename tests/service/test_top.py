@@ -1,0 +1,33 @@
+import os
+import pty
+
+import pytest
+
+from tests.support.puppet import needs_two_cpus
+from tests.support.service import HMPD
+
+pytestmark = [pytest.mark.real, needs_two_cpus]
+
+
+def test_top_shows_threads_in_a_terminal_outlives_the_daemon_and_quits(site):
+    def read_until(text):
+        seen = b""
+        while text not in seen:
+            seen += os.read(keyboard, 4096)
+        return seen
+
+    worker = site.puppet()
+    worker.do(r"rename(b'a\x1b]0;b')")
+    daemon = site.start(worker, interval=0.2)
+    site.thread(worker.pid)
+    keyboard, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "vt100", "LINES": "24", "COLUMNS": "80"}
+    words = (*HMPD, "top", "--runtime-dir", site.runtime)
+    top = site.spawn(*words, stdin=terminal, stdout=terminal, env=environment)
+    os.close(terminal)
+    assert rb"a\x1b]0;b" in read_until(b"q quits")
+    daemon.terminate()
+    read_until(b"Waiting")
+    os.write(keyboard, b"q")
+    assert top.wait() == 0
+    os.close(keyboard)
