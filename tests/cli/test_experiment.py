@@ -5,8 +5,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-for module in ("joblib", "matplotlib", "scipy"):
-    pytest.importorskip(module)
+pytest.importorskip("joblib")
+pytest.importorskip("matplotlib")
+pytest.importorskip("scipy")
 
 from hmpd.cli.main import main
 from hmpd_sim.experiments import EXPERIMENTS, jobs, mixes, output, races, regimes, tuning, variants

@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-gymnasium = pytest.importorskip("gymnasium")
+pytest.importorskip("gymnasium")
 
+import gymnasium
 from gymnasium.utils.env_checker import check_env
 
 from hmpd.config import Rule
@@ -25,7 +26,7 @@ def play(env, action, seed):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "arguments", [{}, {"scenario": "router", "places": "cpus"}, {"scenario": "rk3588-mix"}]
+    "arguments", [{}, {"scenario": "router", "places": "cpus"}, {"scenario": "rk3588"}]
 )
 def test_it_passes_gymnasiums_checker(arguments):
     check_env(make(**arguments).unwrapped)

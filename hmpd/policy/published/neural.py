@@ -13,13 +13,15 @@ from hmpd.ports import Arrays
 from hmpd.schema import Between
 
 LAYERS = ("hidden", "hidden_bias", "output", "output_bias")
+OUTPUT_SPREAD = 0.2
+TYPICAL_SPEEDUP = 0.75  # of one thread; values start at what that would earn for ever
 
 
 @dataclass(frozen=True)
 class NeuralOptions(LearnerOptions):
     alpha: Share = 0.01
-    gamma: Share = 0.0
-    epsilon: Share = 0.4
+    gamma: Share = 0.1
+    epsilon: Share = 0.2
     decay: Steps = 3750
     spread: Annotated[float, Between(0, 100)] = 32.0  # hidden weights start within this of zero
     members: Annotated[int, Between(1, 128)] = 1  # of an ensemble
@@ -34,7 +36,7 @@ class Networks:
         units = inputs // 2
         self.hidden = random.uniform(-spread, spread, (*shape, units, inputs))
         self.hidden_bias = np.zeros((*shape, units))
-        self.output = np.zeros((*shape, units))
+        self.output = random.uniform(-OUTPUT_SPREAD, OUTPUT_SPREAD, (*shape, units))
         self.output_bias = np.zeros(shape)
         self.arrays: Arrays = {name: getattr(self, name) for name in LAYERS}
 
@@ -60,8 +62,10 @@ class Neural(Learner[NeuralOptions]):
     features = staticmethod(per_instruction)
 
     def approximator(self, actions: int, random: np.random.Generator) -> Networks:
-        shape = actions, self.options.members
-        self._networks = Networks(shape, self.inputs, self.options.spread, random)
+        options = self.options
+        self._networks = Networks((actions, options.members), self.inputs, options.spread, random)
+        if options.reward == "speedup" and options.gamma < 1:
+            self._networks.output_bias += TYPICAL_SPEEDUP * options.threads / (1 - options.gamma)
         return self._networks
 
     def encode(self, features: Floats) -> State:

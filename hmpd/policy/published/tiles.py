@@ -20,11 +20,11 @@ SIDE = 3  # tiles along each of a tiling's two features
 @dataclass(frozen=True)
 class TilesOptions(LearnerOptions):
     reward: Literal["speedup", "time"] = "time"
-    alpha: Share = 0.1
-    gamma: Share = 1.0
-    epsilon: Share = 0.2
-    decay: Steps = 1000
-    initial: Annotated[float, Between(-1e6, 1e6)] = 0.0  # every action's value at the start
+    alpha: Share = 0.004
+    gamma: Share = 0.99
+    epsilon: Share = 0.1
+    decay: Steps = 625
+    initial: Annotated[float, Between(-1e6, 1e6)] = -400.0  # every action's value at the start
 
 
 class Tilings:

@@ -16,55 +16,50 @@ class Experiment(NamedTuple):
     standard: Size
 
 
-_QUICK, _STANDARD = Size(500, 4, 1), Size(5000, 6, 3)
-_QUICK_RACE, _STANDARD_RACE = Size(40, 20, 1), Size(100, 50, 3)
+_QUICK, _LONG, _SHORT = Size(500, 4, 1), Size(5000, 6, 3), Size(2500, 4, 2)
+_QUICK_RACE, _RACE = Size(40, 20, 1), Size(100, 50, 1)
 
 EXPERIMENTS = {
     "router": Experiment(
-        "quartile on the router, run after run",
-        "router:router",
-        Size(80, 200, 2),
-        Size(80, 200, 10),
+        "quartile on the router, run after run", "router:router", Size(80, 100, 2), Size(80, 200, 6)
     ),
     "tiles-pairs": Experiment(
-        "tiles on 68 pairs of 13 programs", "races:pairs", _QUICK_RACE, _STANDARD_RACE
+        "tiles on 68 pairs of 13 programs", "races:pairs", _QUICK_RACE, _RACE
     ),
     "tiles-four": Experiment(
-        "tiles on four cores, against two", "races:four", Size(40, 20, 2), _STANDARD_RACE
+        "tiles on four cores, against two", "races:four", Size(40, 20, 2), Size(100, 50, 3)
     ),
     "pairs": Experiment(
-        "neural on all 105 pairs", "mixes:pairs", Size(250, 3, 1), _STANDARD._replace(seeds=1)
+        "neural on all 105 pairs", "mixes:pairs", Size(250, 3, 1), Size(2500, 4, 1)
     ),
-    "mixes": Experiment("the 12 mixes, with free switches", "mixes:free", _QUICK, _STANDARD),
+    "mixes": Experiment("the 12 mixes, with free switches", "mixes:free", _QUICK, _LONG),
     "switches": Experiment(
-        "the 12 mixes with costly switches, and their counts", "mixes:costly", _QUICK, _STANDARD
+        "the 12 mixes with costly switches, and their counts", "mixes:costly", _QUICK, _LONG
     ),
     "online": Experiment(
-        "neural in one run from nothing", "regimes:online", Size(2000, 1, 1), Size(25_000, 1, 2)
+        "neural in one run from nothing", "regimes:online", Size(2000, 1, 1), Size(25_000, 1, 1)
     ),
     "offline": Experiment(
         "one network trained on the mixes in turn, in two orders",
         "regimes:offline",
         Size(500, 24, 1),
-        Size(5000, 24, 3),
+        Size(5000, 12, 3),
     ),
     "ensemble": Experiment(
-        "the other 11 mixes' networks, on the twelfth", "regimes:ensemble", _QUICK, _STANDARD
+        "the other 11 mixes' networks, on the twelfth", "regimes:ensemble", _QUICK, _LONG
     ),
-    "q-learning": Experiment("Q-learning against Sarsa", "variants:methods", _QUICK, _STANDARD),
+    "q-learning": Experiment("Q-learning against Sarsa", "variants:methods", _QUICK, _SHORT),
     "actions": Experiment(
-        "mapping actions against stay and switch", "variants:actions", _QUICK, _STANDARD
+        "mapping actions against stay and switch", "variants:actions", _QUICK, _SHORT
     ),
     "seeds": Experiment(
-        "what the initial weights decide", "variants:weights", Size(500, 4, 3), Size(5000, 6, 5)
+        "what the initial weights decide", "variants:weights", Size(500, 4, 3), Size(2500, 4, 4)
     ),
     "tuning": Experiment(
         "each chosen parameter of neural against its neighbours",
         "tuning:neural",
         _QUICK,
-        _STANDARD._replace(seeds=1),
+        Size(2500, 4, 1),
     ),
-    "tiles-tuning": Experiment(
-        "the same for tiles", "tuning:tiles", _QUICK_RACE, _STANDARD_RACE._replace(seeds=2)
-    ),
+    "tiles-tuning": Experiment("the same for tiles", "tuning:tiles", _QUICK_RACE, _RACE),
 }

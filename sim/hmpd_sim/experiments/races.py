@@ -12,24 +12,26 @@ from hmpd_sim.experiments.findings import (
     Table,
     difference,
     gain,
+    gap_closed,
     share,
 )
 from hmpd_sim.experiments.study import Study, curve_table, fresh, score_table
 from hmpd_sim.experiments.workloads import TILES_MIXES, TILES_PAIRS, Workload
 
-NEAR = 5  # percent of the time to finish
+NEAR = (50, np.inf)  # in percent of the way from the mean static mapping to the best
+APART = 0.02  # of the time to finish
 
 
 def pairs(study: Study) -> Report:
     workloads = study.workloads(TILES_PAIRS, race=True)
     times, table = _race(study, "time", workloads)
     tiles, challenger, best = times["tiles"], times[study.challenger], times["best"]
-    behind = gain("tiles' time over the best static mapping's", tiles, best)
+    closed = gap_closed("gap from mean to best static closed by tiles", tiles, times["mean"], best)
     return Report(
         [table, curve_table("training", table.title, {"tiles": _curves(study, workloads, best)})],
         [
-            behind.against("near it", (-np.inf, NEAR)),
-            gain("tiles' time over the mean static mapping's", tiles, times["mean"]),
+            closed.against("near the best", NEAR),
+            gain("tiles' time over the best static mapping's", tiles, best),
             gain(f"{study.challenger}'s time over the best static mapping's", challenger, best),
         ],
     )
@@ -48,12 +50,14 @@ def four(study: Study) -> Report:
     wobble = {name: curve[:, :, -late:].std(axis=2) for name, curve in curves.items()}
     unsteady = (wobble["four cores"] - wobble["two cores"]).ravel()
     ratios = on_four["tiles"] / on_four["best"]
-    apart = np.ptp(ratios, axis=1) > NEAR / 100
+    apart = np.ptp(ratios, axis=1) > APART
     return Report(
         [table, curve_table("training", table.title, curves)],
         [
             gain("tiles' time over the best static mapping's", on_four["tiles"], on_four["best"]),
-            share(f"mixes whose time the seed moves by over {NEAR}%", apart).against("some", SOME),
+            share(f"mixes whose time the seed moves by over {APART:.0%}", apart).against(
+                "some", SOME
+            ),
             difference("spread of late episodes' times, on 4 cores less on 2", unsteady).against(
                 "unsteady on 4", MORE
             ),

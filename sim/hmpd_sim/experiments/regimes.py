@@ -19,11 +19,14 @@ from hmpd_sim.experiments.jobs import Trial
 from hmpd_sim.experiments.study import HALVINGS, Plan, Study, after, fresh, score_table
 from hmpd_sim.experiments.workloads import MIXES, Workload
 
+ONLINE_ALPHA = 0.02  # it is scored while it learns, so it gains by learning faster
+
 
 def online(study: Study) -> Report:
     workloads = study.workloads(MIXES)
     decay = max(1, study.size.steps // HALVINGS)
-    scores = _beside_baselines(study, workloads, {"neural": fresh("neural", decay=decay)})
+    learner = fresh("neural", alpha=ONLINE_ALPHA, decay=decay)
+    scores = _beside_baselines(study, workloads, {"neural": learner})
     neural, sampling, challenger = scores["neural"], scores["sampling"], scores[study.challenger]
     return Report(
         [score_table("speedup", "Weighted speedup in one run from nothing", workloads, scores)],

@@ -16,6 +16,7 @@ Plan: TypeAlias = Callable[[Workload, int], Trial]
 """The trial for a workload and a seed."""
 
 HALVINGS = 8  # of epsilon, in the course of a training of any length
+FAR_SIGHTED = 0.9  # the gamma for when a choice has consequences beyond its step
 
 
 class Study:
@@ -33,6 +34,8 @@ class Study:
         self, policy: str, workloads: Sequence[Workload], seed: int, **options: object
     ) -> Training:
         episodes = max(1, self.size.episodes // len(workloads))
+        if workloads[0].switch_cycles:
+            options.setdefault("gamma", FAR_SIGHTED)
         if policy != "quartile":
             steps = self.size.steps * episodes * len(workloads)
             options.setdefault("decay", max(1, steps // HALVINGS))

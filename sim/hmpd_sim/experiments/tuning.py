@@ -12,18 +12,15 @@ SEED_OFFSET = 100  # so that nothing is tuned on the seeds that the other experi
 
 
 def neural(study: Study) -> Report:
-    neighbours = {
-        "alpha": (0.01, 0.04),
-        "gamma": (0.0, 0.8),
-        "epsilon": (0.1, 1.0),
-        "spread": (1.0, 16.0),
-    }
+    neighbours = {"alpha": (0.003, 0.03), "gamma": (0.0, 0.5), "epsilon": (0.05, 0.8)}
+    neighbours["spread"] = (4, 96)
     return _sweep(study, "neural", study.workloads(MIXES[::2]), neighbours, "Weighted speedup")
 
 
 def tiles(study: Study) -> Report:
-    neighbours = {"alpha": (0.01, 0.04), "gamma": (0.9, 0.99), "epsilon": (0.1, 1.0)}
-    workloads = study.workloads([*FEW_PAIRS, *TILES_MIXES], race=True)
+    neighbours = {"alpha": (0.001, 0.02), "gamma": (0.9, 1.0), "epsilon": (0.02, 0.5)}
+    neighbours["initial"] = (-1600, -100)
+    workloads = study.workloads([*FEW_PAIRS[::2], *TILES_MIXES[::2]], race=True)
     return _sweep(study, "tiles", workloads, neighbours, "Time to finish")
 
 

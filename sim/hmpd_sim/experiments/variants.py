@@ -2,16 +2,25 @@
 
 from hmpd_sim.experiments.findings import LESS, MORE, SOME, Report, Table, gain, share
 from hmpd_sim.experiments.jobs import Trial
-from hmpd_sim.experiments.study import Plan, Study, after, curve_table, fresh, score_table
+from hmpd_sim.experiments.study import (
+    FAR_SIGHTED,
+    Plan,
+    Study,
+    after,
+    curve_table,
+    fresh,
+    score_table,
+)
 from hmpd_sim.experiments.workloads import FEW_PAIRS, MIXES, Workload
 
 STUCK = 0.01  # so much less weighted speedup than from other weights is a local optimum
 
 
 def methods(study: Study) -> Report:
+    """The two differ only in the discounted term, which the usual gamma would all but remove."""
     plans = {
-        "sarsa": study.trained("neural"),
-        "q-learning": study.trained("neural", method="q-learning"),
+        "sarsa": study.trained("neural", gamma=FAR_SIGHTED),
+        "q-learning": study.trained("neural", gamma=FAR_SIGHTED, method="q-learning"),
     }
     two, four = _compare(study, "two", FEW_PAIRS, plans), _compare(study, "four", MIXES, plans)
     sarsa, q = (study.measure(plan, study.workloads(FEW_PAIRS)) for plan in plans.values())

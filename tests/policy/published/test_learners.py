@@ -10,14 +10,12 @@ from hmpd.policy.published.tiles import Tilings
 from tests.support.toy_machine import Toy, machine_of, policy_on
 
 FOUR = machine_of(1, 3)
-QUICKLY = {"reward": "speedup", "gamma": 0.0, "epsilon": 1.0, "decay": 100}
+QUICKLY = {"reward": "speedup", "gamma": 0.0, "epsilon": 1.0, "decay": 100, "alpha": 0.03}
 
 
 def test_back_propagation_matches_numerical_gradients():
     random = np.random.default_rng(1)
     networks, state, targets = Networks((2, 2), 6, 2.0, random), random.random(6), random.random(2)
-
-    networks.output[...] = random.uniform(-1, 1, networks.output.shape)
 
     def loss():
         return ((targets - networks.values(state)[1]) ** 2).sum() / 2
@@ -88,7 +86,8 @@ def test_exploration_decays_and_a_saved_model_remembers_how_far():
 @pytest.mark.parametrize("method", ["sarsa", "q-learning"])
 @pytest.mark.parametrize("slow", [[0.3, 0.8, 0.7, 0.9], [0.8, 0.7, 0.3, 0.9]])
 def test_it_learns_who_gains_most(name, method, slow):
-    history = Toy(policy_on(FOUR, name, method=method, **QUICKLY), slow).run(700)
+    options = QUICKLY | ({"initial": 3} if name == "tiles" else {})
+    history = Toy(policy_on(FOUR, name, method=method, **options), slow).run(700)
     assert history[-100:].count([slow.index(0.3) + 1]) > 90
 
 
@@ -143,10 +142,10 @@ def test_an_ensemble_weighs_its_members_equally(name):
 
 
 def test_divergence_is_a_fault_and_not_a_model():
-    toy = Toy(policy_on(FOUR, "neural", alpha=1.0), [0.5] * 4)
-    with pytest.raises(AssertionError):
-        toy.run(500)
-    assert "lower learning.options.alpha" in str(toy.loop.fault)
+    policy = policy_on(FOUR, "neural")
+    policy.agent.q.output_bias *= 1e13
+    with pytest.raises(ArithmeticError, match=r"lower learning\.options\.alpha"):
+        policy.agent.step(0.0, np.zeros(policy.inputs), [0])
 
 
 @pytest.mark.parametrize(

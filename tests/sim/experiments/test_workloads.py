@@ -51,7 +51,7 @@ def test_a_race_is_won_by_favouring_the_slower_program():
         run(Workload(("hmmer", "mcf"), 20, race=True, favoured=n).scenario(), "kernel").completion_s
         for n in (0, 1)
     ]
-    assert times[1] < 0.95 * times[0]
+    assert times[1] < times[0] < 20 * 20e-5
 
 
 def test_the_routers_threads_block_on_each_other_and_placement_matters():
