@@ -1,11 +1,11 @@
 """What the learner believes and why it acted, in words and figures for people."""
 
-from collections.abc import Sequence
 from enum import Enum
-from math import exp, sqrt
+from math import hypot
 
 from hmpd.model import Machine
-from hmpd.policy.cmac.tables import SPREAD, Belief
+from hmpd.policy.cmac.tables import SPREAD
+from hmpd.policy.cmac.track import Outlook
 
 
 class Why(Enum):
@@ -23,16 +23,15 @@ class Why(Enum):
     PROMOTED = "It goes to {there}, where it is worth more than the thread that makes room."
     DEMOTED = "It goes to {there}, where it loses less than another thread gains by its core."
     TO_IDLE = "It goes to {there}, which has an idle core that suits it better."
-    PUT_BACK = "It goes back to {there}, where the kernel had it: {harm}."
+    GROUPED = "Its process is placed as one, and it belongs on {there}: {harm}."
 
 
-def speedups(machine: Machine, beliefs: Sequence[Belief]) -> dict[str, float]:
+def speedups(machine: Machine, outlook: Outlook) -> dict[str, float]:
     """By class, against the slowest."""
-    pairs = zip(machine.classes, beliefs, strict=True)
-    return {core.name: exp(belief.mean - beliefs[-1].mean) for core, belief in pairs}
+    pairs = zip(machine.classes, outlook.speeds, strict=True)
+    return {core.name: speed / outlook.speeds[-1] for core, speed in pairs}
 
 
-def confidence(beliefs: Sequence[Belief]) -> float:
-    """The share of a newcomer's uncertainty that is gone, on the class least known."""
-    unknown = sum(spread**2 for spread in SPREAD)
-    return max(0.0, 1 - sqrt(max(belief.variance for belief in beliefs) / unknown))
+def confidence(deviation: float) -> float:
+    """The share of a newcomer's uncertainty that is gone."""
+    return max(0.0, 1 - deviation / hypot(*SPREAD))

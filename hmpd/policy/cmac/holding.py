@@ -1,4 +1,4 @@
-"""When to keep a mask on after a move, and when to go against the kernel's choice of cores."""
+"""When to keep a mask on after a move."""
 
 from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.track import Track
@@ -8,7 +8,6 @@ HOLD_ABOVE = 1.5
 CHURN = 1.0
 EVIDENCE_RANGE = (-2.0, 4.0)
 QUEUED = 0.1  # share of an interval spent waiting
-LONGEST_PAUSE = 256
 
 
 class Holding:
@@ -33,19 +32,3 @@ class Holding:
         return not track.strikes and not (
             self._load.any_idle and track.wanted - track.running > QUEUED
         )
-
-
-class Backoff:
-    """Spaces out moves onto idle fast cores: the kernel may know why it left them idle."""
-
-    def __init__(self) -> None:
-        self._pause, self._since = 1, 1
-
-    def ready(self) -> bool:
-        return self._since >= self._pause
-
-    def update(self, tried: bool) -> None:
-        self._since += 1
-        if tried:
-            forgiven = self._since > 4 * self._pause + 16
-            self._pause, self._since = 2 if forgiven else min(3 * self._pause, LONGEST_PAUSE), 0

@@ -9,14 +9,15 @@ from hmpd.policy.cmac.load import SATURATED, Load
 from hmpd.policy.cmac.options import Options
 from hmpd.policy.cmac.stay import Stay
 from hmpd.policy.cmac.tables import Belief, Tables
-from hmpd.policy.cmac.track import Lesson, Track
+from hmpd.policy.cmac.track import Lesson, Outlook, Track
 
-REVISIONS = frozenset({1, 2, 4, 8, 16})  # lengths of a stay at which its lessons are redone
+REVISIONS = frozenset({2, 5, 15})  # lengths of a stay at which its lessons are redone
 MISS_SLACK = 0.35  # how far a move may shift a log miss ratio before the phase is in doubt
 MISMATCH = 1.0
 SURPRISE = 2.5  # deviations
 LARGEST_CLAIM = log(4)  # no speedup is believed to be further than this from the capacity ratio
-REFRESH = 32  # intervals after which a belief is read again, since the tables age
+REFRESH = 16  # the most intervals for which a thread goes without what others have learned
+SPINNING = 0.55  # a fall in every log miss ratio that no cache or predictor explains
 OUTDATED = 0.1  # the chance that a saved model no longer holds, before any of it is checked
 OUTDATED_VARIANCE = 0.3**2
 LONGEST_STALL = 3
@@ -29,6 +30,11 @@ class Learner:
         self.tables = Tables()
         self.move_cost = MoveCost(options.move_cost)
         self.miss_shift = MissShift(len(machine.classes))
+        capacities = [core.capacity for core in machine.classes]
+        self._by_capacity = [
+            Outlook([other / own for other in capacities], [0.0] * len(capacities))
+            for own in capacities
+        ]
         self._odds_outdated = OUTDATED / (1 - OUTDATED)
         self._weigh(1.0)
 
@@ -58,7 +64,10 @@ class Learner:
         if track.claims:
             # Unlike counters, reports are not split by class, and the kernel moves at any time.
             arrived.mixed = not track.masked
-        elif not left.mixed:
+        changes = self.miss_shift.unexplained(left, arrived.rank, arrived.features).values()
+        downward = 1 if arrived.rank > left.rank else -1
+        track.spun = bool(changes) and all(downward * change > SPINNING for change in changes)
+        if not (track.claims or left.mixed or (track.spun and track.has_peers)):
             self.miss_shift.note_move(left, arrived)
             self.move_cost.note_stall(track.stalled)
         track.stalled = 0
@@ -83,35 +92,35 @@ class Learner:
         self.forget(track)
         self._begin(track, seen)
 
+    def unlearn(self, track: Track) -> None:
+        """Take back what its latest move taught."""
+        for lesson in track.lessons:
+            self.tables.retract(*lesson)
+        track.lessons = []
+
     def forget(self, track: Track) -> None:
         """Drop the pending transition."""
         track.stay, track.earlier, track.lessons, track.stalled = None, {}, [], 0
 
-    def beliefs(self, track: Track) -> list[Belief]:
-        """Its log speed on each class against this one, all at their top clocks."""
-        ranks, stay, tables = range(len(self.machine.classes)), track.stay, self.tables
-        if not (
-            stay and track.measured
-        ):  # with nothing to measure, a move would teach nothing either
-            return [Belief(self._log_capacity_ratio(track.rank, other), 0.0) for other in ranks]
-        version, clock = track.believed
-        if version != tables.version or tables.clock - clock > REFRESH:
-            track.believed = tables.version, tables.clock
-            track.beliefs = self._compare(stay)
-        return track.beliefs
+    def outlook(self, track: Track) -> Outlook:
+        if not (track.stay and track.measured):  # with nothing to measure, nothing is explored
+            return self._by_capacity[track.rank]
+        if not track.outlook or track.outlook.expires <= self.tables.clock:
+            track.outlook = self.compare(track.stay)
+        return track.outlook
 
     def knows(self, track: Track) -> bool:
         """Whether this program has been measured before."""
         return track.stay is not None and self._is_known(track.stay)
 
-    def recall(self, uid: int, program: str, thread_name: str) -> list[Belief] | None:
-        """A program's log speed on each class against the slowest, whatever its phase."""
+    def recall(self, uid: int, program: str, thread_name: str) -> Outlook | None:
+        """A program as seen from the slowest class, whatever its phase."""
         key, slowest = program_key(uid, program, thread_name), len(self.machine.classes) - 1
         for unit in UNITS.values():
             stay = Stay(slowest, unit, [None] * 3, 0.0)
             stay.state = (0, 0, state_keys(key, 0, slowest, unit, True, stay.features)[2], 0, 0)
             if self._is_known(stay):
-                return self._compare(stay)
+                return self.compare(stay)
         return None
 
     def _read(self, track: Track) -> Stay | None:
@@ -131,15 +140,15 @@ class Learner:
         stay.state = state_keys(
             track.program, track.twin, stay.rank, stay.unit, track.wanted > SATURATED, stay.features
         )
-        track.stay, track.believed = stay, (-1, -1)
+        track.stay, track.outlook = stay, None
         self._teach(track, stay)
 
     def _teach(self, track: Track, stay: Stay, next_rank: int | None = None) -> None:
         """Q(s, a) <- r + discount^n Q(s', a'), where the thread takes a' after staying for n."""
+        if not track.earlier:
+            return
         first = not track.lessons
-        for lesson in track.lessons:
-            self.tables.retract(*lesson)
-        track.lessons = []
+        self.unlearn(track)
         onward = 0.0 if next_rank is None else self._value(stay, next_rank).mean
         bootstrap = self.options.discount**stay.length * onward
         for origin in track.earlier.values():
@@ -193,9 +202,13 @@ class Learner:
             for rank in range(len(self.machine.classes))
         )
 
-    def _compare(self, stay: Stay) -> list[Belief]:
-        values = enumerate(self._value(stay, rank) for rank in range(len(self.machine.classes)))
-        return [Belief(q.mean + self._clock_term(stay, rank), q.variance) for rank, q in values]
+    def compare(self, stay: Stay) -> Outlook:
+        outlook = Outlook([], [], self.tables.clock + min(stay.length, REFRESH))
+        for rank in range(len(self.machine.classes)):
+            mean, variance = self._value(stay, rank)
+            outlook.speeds.append(exp(mean + self._clock_term(stay, rank)))
+            outlook.deviations.append(sqrt(variance))
+        return outlook
 
     def _value(self, stay: Stay, rank: int) -> Belief:
         """Q. Staying changes nothing, so it needs no entry."""

@@ -27,7 +27,7 @@ class Load:
         self._busy_threads: set[int] = set()
         self.sibling_cost = -log(SHARED_CORE_SPEED)  # in log speed
         self.clock = [1.0] * count  # as a share of the class's top clock
-        self.share = [1.0] * count  # of a whole core, for a thread that wants all of one
+        self.supply = [1.0] * count  # of a whole core at its top clock, to a thread that wants it
         self.idle_cores = [0] * count  # that the kernel has had an interval to fill
         self.any_idle = False
         self.steady = False  # the same threads are busy as before, at the same clocks
@@ -81,7 +81,11 @@ class Load:
         enough_ns = SATURATED * sample.elapsed_s * 1e9
         for thread in sample.threads:
             wanted_ns = thread.run_ns + thread.wait_ns
-            if wanted_ns < enough_ns or (rank := rank_of.get(thread.cpu)) is None:
+            if (
+                not thread.run_ns
+                or wanted_ns < enough_ns
+                or (rank := rank_of.get(thread.cpu)) is None
+            ):
                 continue
             share = thread.run_ns / wanted_ns
             if self._siblings:
@@ -101,7 +105,10 @@ class Load:
             now / top if now else limits.get(core.name) or 1.0
             for core, now, top in zip(classes, hz, self._top_hz, strict=True)
         ]
-        self.share = [sum(seen) / len(seen) if seen else 1.0 for seen in shares]
+        self.supply = [
+            clock * (sum(seen) / len(seen) if seen else 1.0)
+            for clock, seen in zip(self.clock, shares, strict=True)
+        ]
 
     def _find_idle_cores(self) -> None:
         idle = {cpu for cpu, busy in self._busy.items() if busy < IDLE}

@@ -41,7 +41,6 @@ class Tables:
         self.clock = 0  # intervals seen, over all runs
         self.restored_at = 0
         self.doubt = 0.0  # variance added to every entry from an earlier run
-        self.version = 0  # changes whenever an estimate may have
 
     def estimate(self, cells: Cells, prior: float) -> Belief:
         """Sum each table's correction to those before it, weighted by which is the surer."""
@@ -58,7 +57,6 @@ class Tables:
 
     def train(self, cells: Cells, target: float, variance: float, trusted: bool) -> None:
         """Step each weight toward the target, by the Kalman gain in place of a learning rate."""
-        self.version += 1
         for key, finer, row in zip(cells, _FINER, self._rows, strict=True):
             keys, weights, precisions, stamps = row
             slot = key % SIZE
@@ -75,7 +73,6 @@ class Tables:
 
     def retract(self, cells: Cells, target: float, variance: float) -> None:
         """Undo a recent `train`, so that a better measurement of the same move can replace it."""
-        self.version += 1
         for key, finer, row in zip(cells, _FINER, self._rows, strict=True):
             keys, weights, precisions, _ = row
             if key and keys[slot := key % SIZE] == key:
@@ -124,7 +121,6 @@ class Tables:
         for name, array in self._arrays.items():
             array[:] = model[name]
         self.clock = self.restored_at = clock
-        self.version += 1
 
     def _staleness(self, stamp: int) -> float:
         return DRIFT * (self.clock - stamp) + (self.doubt if stamp <= self.restored_at else 0)

@@ -1,6 +1,6 @@
 """What is remembered about each live thread."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from hmpd.model import Machine, ThreadSample
 from hmpd.policy.cmac.features import program_key
 from hmpd.policy.cmac.load import BUSY, SATURATED
 from hmpd.policy.cmac.stay import Stay
-from hmpd.policy.cmac.tables import Belief, Cells
+from hmpd.policy.cmac.tables import Cells
 from hmpd.ports import Snapshot
 
 FIRST_NOISE = 0.04
@@ -25,6 +25,14 @@ class Lesson(NamedTuple):
     variance: float
 
 
+class Outlook(NamedTuple):
+    """What is believed of a thread on each class, with every class at its top clock."""
+
+    speeds: list[float]  # against the class that it is on
+    deviations: list[float]  # of the log of each
+    expires: int = 0  # by the tables' clock
+
+
 @dataclass(slots=True)
 class Track:
     thread: ThreadSample
@@ -33,7 +41,8 @@ class Track:
     twin: int  # tells it from the other live threads of the same name
     rank: int  # the class that it is on
     rank_before: int
-    home: int  # the class on which the kernel last put it
+    elapsed_s: float = 1.0
+    elapsed_before_s: float = 1.0
     masked: bool = False  # by hmpd, during the last interval
     masked_before: bool = False
     wanted: float = 0.0  # the share of the last interval for which it wanted a CPU
@@ -47,8 +56,9 @@ class Track:
     earlier: dict[int, Stay] = field(default_factory=dict)  # this phase's stays on other classes
     noise: list[float] = field(default_factory=lambda: [FIRST_NOISE] * 3)
     lessons: list[Lesson] = field(default_factory=list)  # from its arrival in this stay
-    beliefs: list[Belief] = field(default_factory=list)
-    believed: tuple[int, int] = (-1, -1)  # the tables' version and clock behind `beliefs`
+    outlook: Outlook | None = None  # until it needs to be read from the tables again
+    has_peers: bool = False  # other threads of its process are tracked
+    spun: bool = False  # its last move looked like starting or ceasing to spin
     lead: float = 0.0  # intervals of full speed by which it is ahead of the others
     strikes: int = 0  # times in a row that it ran slower with a mask than without
 
@@ -71,12 +81,12 @@ class Track:
             return self.thread.progress or 0
         return sum(counts.get("instructions", 0) for counts in self.thread.counters.values())
 
-    def demand(self, elapsed_s: float) -> float:
+    def demand(self) -> float:
         """The share of a CPU like its own that would satisfy it."""
         if self.need_age == 0:
             return self.running
         if self.need_age < NEED_MEMORY and self.need and (work := self.work()):
-            return self.running * self.need * elapsed_s / work
+            return self.running * self.need * self.elapsed_s / work
         return float("inf")
 
 
@@ -107,8 +117,12 @@ class Roster:
             taken = self._twins[program := program_key(thread.uid, thread.program, thread.name)]
             twin = next(number for number in count() if number not in taken)
             taken.add(twin)
-            track = self.tracks[thread.tid] = Track(thread, thread, program, twin, rank, rank, rank)
+            track = self.tracks[thread.tid] = Track(thread, thread, program, twin, rank, rank)
             _advance(track, thread, rank, thread.tid in snapshot.held, elapsed_s)
+        if old or newcomers:
+            sizes = Counter(track.thread.pid for track in self.tracks.values())
+            for track in self.tracks.values():
+                track.has_peers = sizes[track.thread.pid] > 1
 
 
 def _same(old: ThreadSample, new: ThreadSample) -> bool:
@@ -126,8 +140,8 @@ def _advance(track: Track, thread: ThreadSample, rank: int, masked: bool, elapse
     track.before, track.thread = track.thread, thread
     track.rank_before, track.rank = track.rank, rank
     track.masked_before, track.masked = track.masked, masked
-    if rank != track.rank_before and not masked:
-        track.home = rank
+    track.elapsed_before_s, track.elapsed_s = track.elapsed_s, elapsed_s
+    track.spun = False
     track.running = thread.run_ns / elapsed_s / 1e9
     track.wanted = track.running + thread.wait_ns / elapsed_s / 1e9
     track.busy_for += track.wanted > BUSY
