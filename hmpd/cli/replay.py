@@ -100,10 +100,7 @@ def _reported(
     policy = replay.loop.policy
     trace = trace or Trace("", policy.machine)
     trace.finish(policy)
-    source = (
-        "Replayed: threads ran where the stream says, on whatever made it, "
-        "while masks and beliefs are this replay's."
-    )
+    source = "Placements and speeds come from the stream; masks and beliefs from this replay."
     facts = {"Policy": policy.settings.learning.policy, "Intervals": f"{count:,}"}
     write_report(path, f"hmpd replay: {Path(name).name}", [trace], source=source, facts=facts)
 

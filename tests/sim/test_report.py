@@ -7,8 +7,8 @@ import pytest
 
 from hmpd.errors import HmpdError
 from hmpd.model import Decision, Mode, Sample
-from hmpd_sim.report import Curves, Trace, check_report_path, summary, write_report
-from hmpd_sim.report.trace import MAX_COLUMNS, MAX_THREADS
+from hmpd_sim.report import Trace, check_report_path, summary, write_report
+from hmpd_sim.report.trace import MAX_COLUMNS, MAX_ROWS
 from tests.support.abacus import (
     BOARD,
     HEADER,
@@ -112,11 +112,25 @@ def test_speedups_and_curves_are_worked_out_from_samples():
     assert [y for _, y in curves[summary.LUCK]] == pytest.approx([(1.25 + 1.8) / 2] * 4)
 
 
+def test_a_thread_that_starts_to_report_keeps_its_row_and_drops_its_instructions():
+    trace, counters = Trace("run", BOARD), {"big": {"instructions": 999}}
+    for progress in (None, 5, None):
+        trace.add(decision([thread(1, 0, counters=counters, progress=progress)]))
+    assert [(row.busy_s, dict(row.work)) for row in trace.rows] == [(3, {(1, "big"): 5})]
+
+
+def test_short_lived_namesakes_share_rows_so_that_none_is_lost():
+    trace = Trace("run", BOARD)
+    for step in range(1000):
+        trace.add(decision([thread(tid, 0)._replace(program="cc1") for tid in (step, step + 1)]))
+    assert [(row.threads, row.busy_s) for row in trace.rows] == [(501, 1000), (500, 1000)]
+
+
 def test_a_mask_is_drawn_in_the_interval_after_its_decision():
     trace = Trace("run", BOARD)
     for masks in ({1: frozenset({0})}, {}, {}):
         trace.add(decision([thread(1, 0)], masks))
-    assert [dict(row.held_s) for row in trace.rows.values()] == [{(1, "big"): 1}]
+    assert [dict(row.held_s) for row in trace.rows] == [{(1, "big"): 1}]
 
 
 def test_a_long_run_of_ever_new_threads_stays_small(tmp_path):
@@ -124,7 +138,7 @@ def test_a_long_run_of_ever_new_threads_stays_small(tmp_path):
     for step in range(steps):
         trace.add(decision([thread(1, step % 4), thread(step + 2, 3)]), score=2)
     assert len(trace.columns) <= MAX_COLUMNS
-    assert len(trace.rows) <= 2 * MAX_THREADS
+    assert len(trace.rows) <= 2 * MAX_ROWS
     assert sum(summary.busiest(trace)[0].run_s.values()) == summary.edges(trace)[-1] == steps
     assert {y for _, y in summary.learning_curves([trace]).lines["run"]} == {2}
     write_report(page := tmp_path / "r.html", "long", [trace], source="")
@@ -137,14 +151,13 @@ def test_a_run_with_nothing_to_show_says_so(tmp_path):
         assert words in page.read_text()
 
 
-def test_hotplug_and_the_callers_own_curves(tmp_path):
+def test_classes_lost_to_hotplug_are_still_drawn(tmp_path):
     trace = Trace("run", machine_of(1, 1, 1))
     trace.add(decision([thread(1, 1), thread(2, -1)]), policy=abacus())
     trace.machine = machine_of(2)
     trace.add(decision([thread(1, 1)]))
-    curves = Curves("Round", "Wall time", {"_hmpd": [(1, 9), (2, 8)], "kernel": []})
-    write_report(page := tmp_path / "r.html", "t", [trace], source="", curves=curves)
-    for words in ("on middle", "on all", "Wall time", "_hmpd"):
+    write_report(page := tmp_path / "r.html", "t", [trace], source="")
+    for words in ("on middle", "on all"):
         assert words in page.read_text()
 
 

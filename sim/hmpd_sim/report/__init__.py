@@ -6,10 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hmpd.errors import HmpdError, InputError
-from hmpd_sim.report.summary import Curves
 from hmpd_sim.report.trace import Trace
 
-__all__ = ["Curves", "Trace", "check_report_path", "write_report"]
+__all__ = ["Trace", "check_report_path", "write_report"]
 
 
 def check_report_path(path: Path) -> None:
@@ -34,18 +33,17 @@ def write_report(
     *,
     source: str,
     facts: Mapping[str, str] | None = None,
-    curves: Curves | None = None,
     true_speedups: Mapping[str, float] | None = None,
 ) -> None:
     """The first trace is the subject, and the others are its baselines.
 
     `source` is a sentence that says whether the figures are real, emulated or simulated, and
-    `facts` are a few headline figures. `curves` takes the place of the traces' own learning curves.
-    `true_speedups`, of the fastest class over the slowest, are by program.
+    `facts` are a few headline figures. `true_speedups`, of the fastest class over the slowest, are
+    by program.
     """
     from hmpd_sim.report.page import render
 
-    page = render(title, traces, source, facts or {}, curves, true_speedups or {})
+    page = render(title, traces, source, facts or {}, true_speedups or {})
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:

@@ -21,7 +21,7 @@ from hmpd.text import printable
 from hmpd_sim.report.summary import Curves, Speedup, busiest, edges, name_of
 from hmpd_sim.report.trace import Row, Trace
 
-MAX_ROWS = 24
+MAX_SHOWN = 24
 MAX_POINTS = 100
 MAX_LABEL = 32
 
@@ -54,7 +54,7 @@ def house_style() -> Iterator[None]:
 
 def timeline(traces: Sequence[Trace]) -> str:
     shown = [
-        sorted(busiest(trace)[:MAX_ROWS], key=lambda row: (row.program, row.tid))
+        sorted(busiest(trace)[:MAX_SHOWN], key=lambda r: (r.program, -r.threads, r.tid))
         for trace in traces
     ]
     seen = {name for rows in shown for row in rows for _, name in (*row.run_s, *row.held_s)}
@@ -66,7 +66,7 @@ def timeline(traces: Sequence[Trace]) -> str:
         image = np.concatenate([_strip(trace, row, colours) for row in rows])
         extent = (0, edges(trace)[-1], len(rows) - 0.5, -0.5)
         axes.imshow(image, extent=extent, aspect="auto", interpolation="none")
-        _name_rows(axes, [f"{_short(name_of(row.program))} {row.tid}" for row in rows])
+        _name_rows(axes, [_row_name(row) for row in rows])
         axes.set_title(_short(trace.label), loc="left", fontsize=9, fontweight="bold", pad=3)
     panels[-1].set(xlabel="Seconds", xlim=(0, max(edges(trace)[-1] for trace in traces)))
     keys: dict[str, Artist] = {f"on {name}": Patch(color=c) for name, c in colours.items()}
@@ -92,9 +92,7 @@ def learning(curves: Curves) -> str:
                 markersize=4,
                 zorder=2 if number else 3,
             )
-    if all(x % 1 == 0 for points in curves.lines.values() for x, _ in points):
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.set(xlabel=printable(curves.x_label), ylabel=printable(curves.y_label))
+    axes.set(xlabel="Seconds", ylabel="Weighted speedup")
     axes.margins(x=0.01)
     axes.ticklabel_format(useOffset=False)
     axes.grid(axis="y")
@@ -144,10 +142,12 @@ def _class_colours(ranked: list[str], seen: set[str]) -> dict[str, str]:
 
 def _strip(trace: Trace, row: Row, colours: Mapping[str, str]) -> NDArray[np.float64]:
     """A thread's pixels: its classes' colours, paler where it ran less, over a line where held."""
-    ink, held = np.zeros((len(trace.columns), 3)), np.zeros((len(trace.columns), 1))
+    ink, ran, held = (np.zeros((len(trace.columns), depth)) for depth in (3, 1, 1))
     for (column, name), seconds in row.run_s.items():
-        share = min(1, seconds / trace.columns[column].seconds)
+        share = seconds / trace.columns[column].seconds
+        ran[column] += share
         ink[column] += share * (1 - np.array(to_rgb(colours[name])))
+    ink /= np.maximum(ran, np.sqrt(ran)).clip(1e-9)  # the root keeps a light thread visible
     for (column, _), seconds in row.held_s.items():
         held[column] += seconds / trace.columns[column].seconds
     underline = ink + held * (1 - np.array(to_rgb(_INK)) - ink)
@@ -155,6 +155,11 @@ def _strip(trace: Trace, row: Row, colours: Mapping[str, str]) -> NDArray[np.flo
     columns = np.searchsorted(times[1:-1], np.linspace(0, times[-1], _TIMELINE_PIXELS), "right")
     layers = np.array([0 * ink, *[ink] * 5, underline, underline])
     return np.asarray(np.clip(1 - layers[:, columns], 0, 1))
+
+
+def _row_name(row: Row) -> str:
+    which = row.tid if row.threads == 1 else f"({row.threads} in turn)"
+    return f"{_short(name_of(row.program))} {which}"
 
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:

@@ -21,12 +21,11 @@ def render(
     traces: Sequence[Trace],
     source: str,
     facts: Mapping[str, str],
-    curves: Curves | None,
     true_speedups: Mapping[str, float],
 ) -> str:
     subject = traces[0]
     speedups = summary.speedups(traces, true_speedups)
-    classes = "; ".join(f"{c.name}: CPU {format_cpus(c.cpus)}" for c in subject.machine.classes)
+    classes = "; ".join(f"{c.name} {format_cpus(c.cpus)}" for c in subject.machine.classes)
     headlines = (f"<div><dt>{_text(k)}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items())
     with charts.house_style():
         return f"""<!doctype html>
@@ -42,11 +41,11 @@ def render(
 <body>
 <header>
 <h1>{_text(title)}</h1>
-<p>{_text(source)} Classes are {_text(classes)}.</p>
+<p>{_text(source)} CPUs by class: {_text(classes)}.</p>
 <dl>{"".join(headlines)}</dl>
 </header>
 {_timeline(traces)}
-{_learning(curves or summary.learning_curves(traces))}
+{_learning(summary.learning_curves(traces))}
 <div class="pair">{_speedups(speedups)}{_tables(subject)}</div>
 {_programs(speedups, subject.machine.classes[0].name)}
 <footer>Written by hmpd {__version__}</footer>
@@ -59,8 +58,8 @@ def _timeline(traces: Sequence[Trace]) -> str:
     if not (shown := [trace for trace in traces if trace.rows][:MAX_TIMELINES]):
         return _section("timeline", "Threads on classes", "No thread ran.")
     caption = "Where each thread ran. A paler stretch is one in which it slept or waited."
-    if any(len(trace.rows) > charts.MAX_ROWS for trace in shown):
-        caption += f" Only the {charts.MAX_ROWS} busiest are shown."
+    if any(len(trace.rows) > charts.MAX_SHOWN for trace in shown):
+        caption += f" Only the {charts.MAX_SHOWN} busiest are shown."
     return _section("timeline", "Threads on classes", caption, charts.timeline(shown))
 
 
@@ -73,10 +72,10 @@ def _learning(curves: Curves) -> str:
 
 def _speedups(speedups: Sequence[Speedup]) -> str:
     heading = "Speedup of each program"
-    if not any(s.learned or s.measured or s.true for s in speedups):
+    if not (known := [s for s in speedups if s.learned or s.measured or s.true]):
         return _section("speedups", heading, "No program's speed was seen on two classes.")
     caption = "Speed on the fastest class over speed on the slowest."
-    return _section("speedups", heading, caption, charts.speedup_bars(speedups))
+    return _section("speedups", heading, caption, charts.speedup_bars(known))
 
 
 def _tables(trace: Trace) -> str:

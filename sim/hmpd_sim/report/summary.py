@@ -16,10 +16,10 @@ Speeds: TypeAlias = Mapping[Program, Mapping[str, float]]
 
 
 class Curves(NamedTuple):
-    x_label: str
-    y_label: str
+    """Weighted speedup by seconds."""
+
     lines: Mapping[str, Sequence[tuple[float, float]]]  # the subject first, then its baselines
-    caption: str = ""
+    caption: str
 
 
 class Speedup(NamedTuple):
@@ -45,7 +45,7 @@ def edges(trace: Trace) -> list[float]:
 
 
 def busiest(trace: Trace) -> list[Row]:
-    return sorted(trace.rows.values(), key=lambda row: -row.busy_s)
+    return sorted(trace.rows, key=lambda row: -row.busy_s)
 
 
 def speedups(traces: Sequence[Trace], true: Mapping[str, float]) -> list[Speedup]:
@@ -54,7 +54,8 @@ def speedups(traces: Sequence[Trace], true: Mapping[str, float]) -> list[Speedup
     found = []
     for program, rows in list(_by_program(busiest(subject)).items())[:MAX_PROGRAMS]:
         insights = [row.insight for row in rows if row.insight]
-        learned = [i.speedups[fast] for i in insights if i.speedups and fast in i.speedups]
+        beliefs = [i.speedups or {} for i in insights if i.confidence != 0]  # 0 is only a guess
+        learned = [belief[fast] for belief in beliefs if fast in belief]
         sure = [i.confidence for i in insights if i.confidence is not None]
         speed, run_s = speeds[program], _by_class(row.run_s for row in rows)
         measured = speed[fast] / speed[slow] if fast != slow and {fast, slow} <= {*speed} else None
@@ -76,14 +77,14 @@ def learning_curves(traces: Sequence[Trace]) -> Curves:
     caption = "The sum over threads of speed here, divided by speed alone on the best class."
     if all(trace.scored for trace in traces):
         lines = {t.label: _line(t, dict(enumerate(c.score for c in t.columns))) for t in traces}
-        return Curves("Seconds", "Weighted speedup", lines, caption)
+        return Curves(lines, caption)
     speeds = {p: _completed(speed, traces[0]) for p, speed in _speeds(traces).items() if speed}
     lines = {trace.label: _line(trace, _work_done(trace, speeds)) for trace in traces}
     caption += " Speeds are estimated from the samples: instructions, or a thread's own reports."
     if len(traces) == 1:
         lines[LUCK] = _line(traces[0], _work_by_luck(traces[0], speeds))
         caption += " The baseline deals the same time on each class to all threads alike."
-    return Curves("Seconds", "Weighted speedup", lines, caption)
+    return Curves(lines, caption)
 
 
 def _line(trace: Trace, amounts: Mapping[int, float]) -> list[tuple[float, float]]:
@@ -93,7 +94,7 @@ def _line(trace: Trace, amounts: Mapping[int, float]) -> list[tuple[float, float
 
 def _speeds(traces: Sequence[Trace]) -> Speeds:
     speeds = {}
-    for program, rows in _by_program(r for trace in traces for r in trace.rows.values()).items():
+    for program, rows in _by_program(r for trace in traces for r in trace.rows).items():
         work, seconds = _by_class(r.work for r in rows), _by_class(r.worked_s for r in rows)
         speeds[program] = {name: work[name] / seconds[name] for name in work if work[name]}
     return speeds
@@ -109,7 +110,7 @@ def _completed(speed: Mapping[str, float], trace: Trace) -> dict[str, float]:
 def _work_done(trace: Trace, speeds: Speeds) -> Mapping[int, float]:
     """By column, in seconds of the best class's time."""
     done: defaultdict[int, float] = defaultdict(float)
-    for row in trace.rows.values():
+    for row in trace.rows:
         if speed := speeds.get(row.program):
             for (column, _), work in row.work.items():
                 done[column] += work / max(speed.values())
@@ -117,7 +118,7 @@ def _work_done(trace: Trace, speeds: Speeds) -> Mapping[int, float]:
 
 
 def _work_by_luck(trace: Trace, speeds: Speeds) -> Mapping[int, float]:
-    rows = [row for row in trace.rows.values() if row.program in speeds]
+    rows = [row for row in trace.rows if row.program in speeds]
     supply: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in rows:
         for (column, name), seconds in row.worked_s.items():

@@ -1,6 +1,7 @@
 """Keeps what a report shows of a run, in bounded memory however long the run is."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -8,7 +9,7 @@ from hmpd.model import Decision, Insight, Machine, Masks, ThreadSample
 from hmpd.ports import Policy
 
 MAX_COLUMNS = 400  # when they are full, neighbours merge
-MAX_THREADS = 128  # the busiest are kept
+MAX_ROWS = 128  # the busiest are kept
 
 Cells: TypeAlias = defaultdict[tuple[int, str], float]
 """An amount by column and by the name of a class."""
@@ -30,10 +31,11 @@ class Column:
 
 @dataclass
 class Row:
-    """One thread."""
+    """One thread, or threads of one name that follow each other, as a build's jobs do."""
 
-    tid: int
     program: Program
+    tid: int = 0  # the latest
+    threads: int = 0
     busy_s: float = 0.0
     run_s: Cells = field(default_factory=lambda: defaultdict(float))
     held_s: Cells = field(default_factory=lambda: defaultdict(float))
@@ -49,7 +51,7 @@ class Trace:
         self.label = label
         self.machine = machine
         self.columns: list[Column] = []
-        self.rows: dict[tuple[int, int, Program], Row] = {}
+        self.rows: list[Row] = []
         self.scored = False
         self.table_use: dict[str, float] = {}
         self._intervals, self._per_column = 0, 1
@@ -71,14 +73,13 @@ class Trace:
             self.scored = True
             self.columns[-1].score += score * sample.elapsed_s
         self._in_view = []
-        for thread in sample.threads:
-            if thread.run_ns:
-                self._in_view.append(row := self._count(thread))
-                if thread.tid in held and (core := self.machine.class_of(held[thread.tid])):
-                    row.held_s[len(self.columns) - 1, core.name] += sample.elapsed_s
-        if len(self.rows) > 2 * MAX_THREADS:
-            busiest = sorted(self.rows.items(), key=lambda item: -item[1].busy_s)
-            self.rows = dict(busiest[:MAX_THREADS])
+        for thread, row in self._seated(sample.threads):
+            self._in_view.append(row)
+            self._count(thread, row)
+            if thread.tid in held and (core := self.machine.class_of(held[thread.tid])):
+                row.held_s[len(self.columns) - 1, core.name] += sample.elapsed_s
+        if len(self.rows) > 2 * MAX_ROWS:
+            self.rows = sorted(self.rows, key=lambda row: -row.busy_s)[:MAX_ROWS]
         if policy and opens_column:
             self._ask(policy)
 
@@ -103,30 +104,49 @@ class Trace:
         self._per_column *= 2
         pairs = zip(self.columns[::2], self.columns[1::2], strict=True)
         self.columns = [Column(a.seconds + b.seconds, a.score + b.score) for a, b in pairs]
-        for row in self.rows.values():
+        for row in self.rows:
             for cells in (row.run_s, row.held_s, row.work, row.worked_s):
                 fine = list(cells.items())
                 cells.clear()
                 for (column, name), amount in fine:
                     cells[column // 2, name] += amount
 
-    def _count(self, thread: ThreadSample) -> Row:
-        program = Program(thread.program, thread.name, thread.progress is not None)
-        if (key := (thread.tid, thread.start_ns, program)) not in self.rows:
-            self.rows[key] = Row(thread.tid, program)
-        row, column = self.rows[key], len(self.columns) - 1
+    def _seated(self, threads: Sequence[ThreadSample]) -> Iterator[tuple[ThreadSample, Row]]:
+        """Each thread that ran, with its own row, or one that a namesake has left, or a new one."""
+        present = {(thread.tid, thread.program, thread.name) for thread in threads}
+        own, vacant = {}, defaultdict(list)
+        for row in reversed(self.rows):
+            if (identity := (row.tid, row.program.program, row.program.thread)) in present:
+                own[identity] = row
+            else:
+                vacant[identity[1:]].append(row)
+        for thread in (thread for thread in threads if thread.run_ns):
+            names = thread.program, thread.name
+            if (seat := own.get((thread.tid, *names))) is None:
+                if vacant[names]:
+                    seat = vacant[names].pop()
+                else:
+                    self.rows.append(seat := Row(Program(*names, reports=False)))
+                seat.tid, seat.threads = thread.tid, seat.threads + 1
+            yield thread, seat
+
+    def _count(self, thread: ThreadSample, row: Row) -> None:
+        column = len(self.columns) - 1
+        if thread.progress is not None and not row.program.reports:
+            row.program = row.program._replace(reports=True)
+            row.work.clear()
+            row.worked_s.clear()
         row.busy_s += thread.run_ns / 1e9
         stays = self._stays(thread)
         for name, run_s in stays.items():
             row.run_s[column, name] += run_s
-            if thread.progress is None:
+            if not row.program.reports:
                 work = thread.counters.get(name, {}).get("instructions")
             else:  # reports do not say on which class the work was done
                 work = thread.progress if len(stays) == 1 else None
             if work is not None:
                 row.work[column, name] += work
                 row.worked_s[column, name] += run_s
-        return row
 
     def _stays(self, thread: ThreadSample) -> dict[str, float]:
         """Seconds of running by class: from counters, else all where it was last seen."""
