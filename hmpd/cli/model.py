@@ -117,7 +117,7 @@ def _import(args: argparse.Namespace, settings: Settings, store: ModelStore) -> 
         log.warning("%s; a daemon here would set it aside", printable(problem))
     path, kept = store.path(name), store.replace(policy, saved.data)
     facts = {"path": str(path), "policy": name, "kind": kind}
-    return _with_aside(facts, f"Imported {args.file} as {path}", [kept] if kept else [])
+    return _with_aside(facts, f"Imported as {path}", [kept] if kept else [])
 
 
 def _reset(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
@@ -194,6 +194,8 @@ def _described(facts: dict[str, Any], classes: list[str]) -> Iterator[str]:
         header = ("PROGRAM", "THREAD", "UID", *(f"ON {c.upper()}" for c in classes), "CONFIDENCE")
         yield ""
         yield table(header, rows, right=range(2, len(header)))
+    else:
+        yield from _labelled("Programs", "none measured")
 
 
 def _labelled(label: str, text: str) -> list[str]:

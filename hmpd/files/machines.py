@@ -10,7 +10,7 @@ from hmpd.model import MAX_CLASSES, CoreClass, Machine
 _CLASS = {
     "name": fields.text,
     "cpus": fields.cpus,
-    "capacity": fields.number(1, 1 << 20, round),
+    "capacity": fields.number(1, 10_000, round),
     "max_hz": fields.number(1, 1e12),
 }
 

@@ -9,6 +9,8 @@ import tarfile
 import pytest
 
 WORKER = """
+import os
+os.sched_setaffinity(0, range(1024))  # an inherited narrow mask would exempt it from the rule
 open("/proc/self/comm", "w").write("secret-worker")
 print(flush=True)
 while True: pass

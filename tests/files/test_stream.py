@@ -28,7 +28,7 @@ THREAD_FIELDS = {
     **dict.fromkeys(("over_quota", "launcher"), st.booleans()),
     "cpu": cpus | st.just(-1),
     "counters": st.dictionaries(classes, st.dictionaries(names, amounts | st.floats(0, 1e19))),
-    "progress": st.none() | st.floats(0, 1e300),
+    "progress": st.none() | st.floats(0, 1e40),
     "nice": st.integers(-20, 19),
     "cpu_weight": st.floats(0, 10000),
     "exempt": st.none() | st.sampled_from(Reason),

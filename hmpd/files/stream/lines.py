@@ -1,7 +1,6 @@
 """The two kinds of line in a stream of format 1, to and from JSON."""
 
 import base64
-import sys
 from collections.abc import Collection
 from functools import partial
 from typing import Any, NamedTuple
@@ -89,7 +88,7 @@ def sample_checks(class_names: Collection[str]) -> dict[str, Check]:
         "run_ns": _nanoseconds,
         "wait_ns": _nanoseconds,
         "counters": fields.mapping_of(class_name, _counts),
-        "progress": fields.number(0, sys.float_info.max),
+        "progress": fields.number(0, 1e40),
         "allowed": fields.cpus,
         "start_ns": _nanoseconds,
         "ppid": _id,
