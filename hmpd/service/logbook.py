@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import cache
 
 from hmpd.cpulist import format_cpus
 from hmpd.service.history import History, Move
@@ -57,13 +58,13 @@ class Logbook:
                 extra={"HMPD_EVENT": "start"},
             )
         if len(classes) == 1:
-            log.info("all cores here are of one class, so there is nothing to gain")
+            _say_once("all cores here are of one class, so there is nothing to gain")
 
     def interval(self, pace: Pace) -> None:
         manager = self._manager
         blind = not manager.backend.counters.available and len(manager.machine.classes) > 1
-        if blind and self._history.intervals == 1:  # just after the backend has said why
-            log.info("%s", STILL_POSSIBLE)
+        if blind:  # just after the backend has said why
+            _say_once(STILL_POSSIBLE)
         for text, tid, warning in self._history.decision.notices:
             if tid is None or self._notices.allows():
                 fields = {"HMPD_EVENT": "notice"} | ({"HMPD_TID": str(tid)} if tid else {})
@@ -71,12 +72,10 @@ class Logbook:
         for move in () if self._quiet else self._history.moves:
             if self._moves.allows():
                 self._move(move)
-        interval_s, cause = pace.next_interval()
-        if cause == "budget" and not self._said_stretched:
+        if pace.next_interval()[1] == "budget" and not self._said_stretched:
             self._said_stretched = True
             log.info(
-                "lengthening the interval to %.2g s, to stay within daemon.cpu_budget = %g",
-                interval_s,
+                "lengthening the interval, to stay within daemon.cpu_budget = %g",
                 pace.settings.cpu_budget,
                 extra={"HMPD_EVENT": "budget"},
             )
@@ -101,3 +100,9 @@ class Logbook:
             "the last reload failed" * bool(self._view.reload_problem),
         ]
         return "; ".join(filter(None, parts))
+
+
+@cache
+def _say_once(text: str) -> None:
+    """Once in a process, which may make many daemons, as `compare` does."""
+    log.info("%s", text)
