@@ -108,7 +108,7 @@ class LinuxBackend:
     def apply(self, masks: Masks) -> None:
         if not self._settings.daemon.dry_run:
             threads = (self._listed[tid] for tid in masks if tid in self._listed)
-            orders = {t.tid: Order(t.pid, t.start_ns, t.program, masks[t.tid]) for t in threads}
+            orders = {t.tid: Order(t.pid, t.start_ns, masks[t.tid]) for t in threads}
             self._keeper.apply(orders)
 
     def sweep(self) -> None:
@@ -158,7 +158,7 @@ class LinuxBackend:
                 continue
             stat = thread.stat
             allowed = self._narrowed_to(thread, affinity)
-            weight, over_quota = self._facts.share(affinity.cgroup)
+            weight, over_quota = self._facts.share(affinity.cgroup, thread)
             yield ThreadSample(
                 tid=tid,
                 pid=process.pid,

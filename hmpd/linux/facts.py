@@ -12,24 +12,28 @@ from hmpd.model import CpuSet
 
 V = TypeVar("V")
 
-_FRESH_NS = 4 * 10**9
+# How old a fact may grow. Those about a busy thread decide its place; the rest are only shown.
+_BUSY_NS, _QUIET_NS = 4 * 10**9, 120 * 10**9
 
 
 class _Recent(Generic[V]):
-    """Values that are looked up again every few seconds, and forgotten when nobody asks."""
+    """Values that are looked up again when they are too old, and forgotten if nobody asks."""
 
     def __init__(self) -> None:
         self._values: dict[Hashable, tuple[int, V]] = {}
-        self._now_ns = 0
+        self._now_ns = self._pruned_ns = 0
 
     def age(self, now_ns: int) -> None:
         self._now_ns = now_ns
-        self._values = {k: v for k, v in self._values.items() if now_ns - v[0] < _FRESH_NS}
+        if now_ns - self._pruned_ns > _BUSY_NS:
+            self._pruned_ns = now_ns
+            self._values = {k: v for k, v in self._values.items() if now_ns - v[0] < _QUIET_NS}
 
-    def get(self, key: Hashable, look_up: Callable[[], V], again: bool = False) -> V:
-        if again or key not in self._values:
-            self._values[key] = self._now_ns, look_up()
-        return self._values[key][1]
+    def get(self, key: Hashable, look_up: Callable[[], V], max_age_ns: int) -> V:
+        known = self._values.get(key)
+        if known is None or self._now_ns - known[0] >= max_age_ns:
+            known = self._values[key] = self._now_ns, look_up()
+        return known[1]
 
 
 class Owner(NamedTuple):
@@ -47,25 +51,27 @@ class Facts:
         self._earlier_throttles: dict[Cgroup, int | None] = {}
         self._free: dict[Cgroup, CpuSet] = {}
         self._online: CpuSet = frozenset()
+        self._now_ns = 0
 
     def begin(self, now_ns: int, online: CpuSet) -> None:
         """Start on a new sample."""
-        self._online, self._free = online, {}
+        self._now_ns, self._online, self._free = now_ns, online, {}
         self._earlier_throttles, self._throttles = self._throttles, {}
         for recent in (self._owners, self._affinities, self._shares):
             recent.age(now_ns)
 
     def owner(self, process: Process) -> Owner | None:
-        kernel, pid = self._kernel, process.pid
+        kernel, pid, leader = self._kernel, process.pid, process.leader
+        if leader.kernel_thread:
+            return Owner(0, claimed=False)
 
         def look_up() -> Owner | None:
             status = kernel.status(pid)
             return status and Owner(status.uid, claimed_by_another(kernel, pid))
 
         # A new name means a new program, and so does a first child for `hmpd exec`.
-        leader = process.leader
         key = pid, leader.start_ns, leader.name, process.launched_ns is None
-        return self._owners.get(key, look_up)
+        return self._owners.get(key, look_up, min(map(self._max_age_ns, process.in_view.values())))
 
     def affinity(self, pid: int, thread: Thread) -> Affinity | None:
         """The mask is always current. Its cgroup is read again whenever the mask has changed."""
@@ -74,7 +80,7 @@ class Facts:
         def look_up() -> Affinity | None:
             return read_affinity(kernel, pid, thread.tid)
 
-        known = self._affinities.get(key, look_up)
+        known = self._affinities.get(key, look_up, self._max_age_ns(thread))
         if known and known.mask == kernel.affinity(thread.tid):
             if known.mask == self._online:
                 return known
@@ -82,12 +88,15 @@ class Facts:
                 self._free[known.cgroup] = free_cpus(kernel, known.cgroup, self._online)
             if known.free == self._free[known.cgroup]:
                 return known
-        return self._affinities.get(key, look_up, again=True)
+        return self._affinities.get(key, look_up, 0)
 
-    def share(self, cgroup: Cgroup) -> tuple[float, bool]:
+    def share(self, cgroup: Cgroup, thread: Thread) -> tuple[float, bool]:
         """A cgroup's weight, and whether a quota has held it back in this interval."""
         before = self._earlier_throttles.get(cgroup)
-        again = before is not None and cgroup not in self._throttles
-        share = self._shares.get(cgroup, lambda: self._kernel.share(cgroup), again)
+        max_age_ns = self._max_age_ns(thread) if before is None else 1  # a quota: every sample
+        share = self._shares.get(cgroup, lambda: self._kernel.share(cgroup), max_age_ns)
         self._throttles[cgroup] = share.throttles
         return share.weight, before is not None and share.throttles != before
+
+    def _max_age_ns(self, thread: Thread) -> int:
+        return _BUSY_NS if thread.busy_until_ns > self._now_ns else _QUIET_NS

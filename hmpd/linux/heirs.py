@@ -47,8 +47,8 @@ class Heirs:
         heirs = []
         for tid in self._newcomers(mark):
             mask = kernel.affinity(tid)
-            if mask is not None and (hidden or mask != online) and (heir := family.heir(tid)):
-                heirs.append(heir)
+            if mask is not None and (hidden or mask != online):
+                heirs += family.entries(tid)
         self._marks.append(mark)
         return heirs
 
@@ -94,22 +94,27 @@ class _Family:
             self._by_pid[pin.pid].append(pin)
             self._by_cgroup[pin.cgroup].append(pin)
 
-    def heir(self, tid: int) -> Pin | None:
+    def entries(self, tid: int) -> list[Pin]:
+        """One if the thread is an heir, or several if hotplug hides which mask it has."""
         kernel = self._kernel
         stat = kernel.stat(tid, tid)
         if not stat or stat.dead or stat.kernel_thread or stat.start_ns < self._earliest_ns:
-            return None
+            return []
         if (tid, stat.start_ns) in self._known or not (status := kernel.status(tid)):
-            return None
+            return []
         if not (affinity := read_affinity(kernel, status.pid, tid)):
-            return None
-        for pin, branch in self._forebears(status.pid, stat, affinity):
-            if _held_at(pin, branch.start_ns) and affinity.shows(pin.new):
-                self._known.add((tid, stat.start_ns))
-                leader = kernel.stat(status.pid, status.pid) or stat
-                who = status.pid, tid, stat.start_ns, leader.name, affinity.cgroup.name
-                return Pin(*who, pin.old, pin.new, since_ns=stat.start_ns)
-        return None
+            return []
+        masks = {
+            pin.new: pin.old
+            for pin, branch in self._forebears(status.pid, stat, affinity)
+            if _held_at(pin, branch.start_ns) and affinity.shows(pin.new)
+        }
+        if not masks:
+            return []
+        self._known.add((tid, stat.start_ns))
+        leader = kernel.stat(status.pid, status.pid) or stat
+        who = status.pid, tid, stat.start_ns, leader.name, stat.session, affinity.cgroup.name
+        return [Pin(*who, old, new, since_ns=stat.start_ns) for new, old in masks.items()]
 
     def _forebears(self, pid: int, thread: Stat, affinity: Affinity) -> Iterator[tuple[Pin, Stat]]:
         """Each pin that a thread may descend from, with the first of the line that leads to it."""
@@ -127,13 +132,18 @@ class _Family:
             if branch_pid is not None and self._adopted(branch_pid, branch, process):
                 yield from self._beside(branch_pid, branch, affinity)
             branch, branch_pid, pid = process, pid, process.ppid
-        if branch_pid is not None:
+        if branch_pid is not None and pid != 0:  # 0 is a parent outside our PID namespace
             yield from self._beside(branch_pid, branch, affinity)
 
     def _beside(self, pid: int, orphan: Stat, affinity: Affinity) -> Iterator[tuple[Pin, Stat]]:
+        """The pins in an orphan's cgroup, unless it comes from another session that is older."""
         pins = self._by_cgroup.get(affinity.cgroup.name)
         if pins and not claimed_by_another(self._kernel, pid):
-            yield from ((pin, orphan) for pin in pins)
+            founder = self._kernel.stat(orphan.session, orphan.session)
+            for pin in pins:
+                older = founder is not None and founder.start_ns <= pin.since_ns - TICK_NS
+                if orphan.session in (pin.session, pin.pid) or not older:
+                    yield pin, orphan
 
     def _adopted(self, pid: int, child: Stat, parent: Stat) -> bool:
         """Whether a process is an orphan. /proc does not say, nor who is a subreaper."""

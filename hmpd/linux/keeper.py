@@ -26,7 +26,6 @@ _POLL_S = 0.01
 class Order(NamedTuple):
     pid: int
     start_ns: int
-    program: str
     cpus: CpuSet
 
 
@@ -68,12 +67,13 @@ class Keeper:
         self._pins += planned
         if planned or not self.can_record:
             self._record()
-        for pin in planned:
-            if not (self.can_record and self._move(pin)):
-                self._pins.remove(pin)
-                self.held.pop(pin.tid, None)
+        for pin in (failed := [p for p in planned if not (self.can_record and self._move(p))]):
+            self._pins.remove(pin)
+            self.held.pop(pin.tid, None)
         if not self.can_record:
             self.held.clear()
+        elif failed:
+            self._update()
         if self._loose():
             self.sweep()
 
@@ -114,30 +114,34 @@ class Keeper:
                 self._pins = self._heirs.cleared(self._pins)
                 break
             self._pins += loose
-            with suppress(OSError):  # their own heirs may outlive the entry that led to them
-                self._write()
+            self._update()  # their own heirs may outlive the entry that led to them
         until_ns = self._kernel.now_ns() + FORK_NS
         for pin in freed:
             pin.until_ns = until_ns
         if freed or len(self._pins) != before:
-            with suppress(OSError):  # the ledger as it stands only errs towards undoing more
-                self._write()
+            self._update()
 
     def close(self) -> list[int]:
         """Release everything. Returns the threads that the kernel would not let us release."""
         self.held.clear()
         self.sweep()
-        deadline_ns = self._kernel.now_ns() + FORK_NS
-        while self._may_be_forking() and self._kernel.now_ns() < deadline_ns:
-            self._kernel.sleep(_POLL_S)
-        self.sweep()
+        for _ in range(_MAX_GENERATIONS):
+            self._wait_for_forks()
+            released = self.released
+            self.sweep()
+            if self.released == released:
+                break
         self._pins = self._loose()
-        with suppress(OSError):
-            self._write()
+        self._update()
         return sorted({pin.tid for pin in self._pins})
 
-    def _may_be_forking(self) -> bool:
-        return any((stat := self._stat(pin)) and stat.state in "RD" for pin in self._pins)
+    def _wait_for_forks(self) -> None:
+        """A thread that was released in the middle of a fork has yet to show its heir."""
+        pins, deadline_ns = self._pins, self._kernel.now_ns() + FORK_NS
+        while pins := [pin for pin in pins if (stat := self._stat(pin)) and stat.state in "RD"]:
+            if self._kernel.now_ns() > deadline_ns:
+                break
+            self._kernel.sleep(_POLL_S)
 
     def _loose(self) -> list[Pin]:
         return [p for p in self._pins if p.until_ns is None and self.held.get(p.tid) is not p]
@@ -156,9 +160,10 @@ class Keeper:
         held = self.held.get(tid)
         if held and (held.new, held.cgroup) == (order.cpus, self._seen[tid].cgroup.name):
             return None
-        if not (affinity := read_affinity(self._kernel, order.pid, tid)):
+        affinity = read_affinity(self._kernel, order.pid, tid)
+        if not affinity or not (leader := self._kernel.stat(order.pid, order.pid)):
             return None
-        who = order.pid, tid, order.start_ns, order.program, affinity.cgroup.name
+        who = order.pid, tid, order.start_ns, leader.name, leader.session, affinity.cgroup.name
         return Pin(*who, held.old if held else affinity.mask, order.cpus, self._kernel.now_ns())
 
     def _move(self, pin: Pin) -> bool:
@@ -225,11 +230,13 @@ class Keeper:
             self.can_record = False
             self._say_once(f"cannot write {self._store}, so nothing is pinned: {error.strerror}")
 
-    def _write(self) -> None:
-        if self._pins:
-            self._store.write(ledger.encode(self._pins, self._kernel))
-        else:
-            self._store.remove()
+    def _update(self) -> None:
+        """If this fails, the ledger as it stands only errs towards undoing more."""
+        with suppress(OSError):
+            if not self._pins:
+                self._store.remove()
+            elif self._only_uid is None:  # a copy of ours would lend a user's file our authority
+                self._store.write(ledger.encode(self._pins, self._kernel))
 
     def _say_once(self, text: str) -> None:
         if (cause := text.rpartition(": ")[2]) not in self._said:

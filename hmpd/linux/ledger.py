@@ -33,6 +33,7 @@ class Pin:
     tid: int
     start_ns: int
     program: str
+    session: int
     cgroup: str
     old: CpuSet
     new: CpuSet
@@ -102,6 +103,7 @@ def encode(pins: Sequence[Pin], kernel: Kernel) -> bytes:
             "tid": pin.tid,
             "start_ns": pin.start_ns,
             "program": pin.program,
+            "session": pin.session,
             "cgroup": pin.cgroup,
             "old": format_cpus(pin.old),
             "new": format_cpus(pin.new),
@@ -137,11 +139,12 @@ def decode(data: bytes, kernel: Kernel) -> list[Pin]:
 def _pin(entry: Any, kernel: Kernel) -> Pin:
     pid, tid = (_number(entry, key, 1, _MAX_ID) for key in ("pid", "tid"))
     start_ns, since_ns = (_number(entry, key, 0, _MAX_NS) for key in ("start_ns", "since_ns"))
-    old, new = (parse_cpus(_field(entry, key, str)) & kernel.possible for key in ("old", "new"))
+    old, new = (_cpus(entry, key, kernel.possible) for key in ("old", "new"))
     held = entry.get("until_ns") is None
     until_ns = None if held else _number(entry, "until_ns", 0, _MAX_NS)
     program, cgroup = (_field(entry, key, str) for key in ("program", "cgroup"))
-    return Pin(pid, tid, start_ns, program, cgroup, old, new, since_ns, until_ns)
+    session = _number(entry, "session", 0, _MAX_ID)
+    return Pin(pid, tid, start_ns, program, session, cgroup, old, new, since_ns, until_ns)
 
 
 def _field(table: Any, key: str, kind: type) -> Any:
@@ -150,6 +153,13 @@ def _field(table: Any, key: str, kind: type) -> Any:
     if type(table[key]) is not kind:
         raise ValueError(f"{key!r} cannot be {table[key]!r:.80}")
     return table[key]
+
+
+def _cpus(table: Any, key: str, possible: CpuSet) -> CpuSet:
+    text = _field(table, key, str)
+    if len(text) > len("8191,") * len(possible) or not (cpus := parse_cpus(text)) <= possible:
+        raise ValueError(f"{key!r} cannot be {text!r:.80} on this machine")
+    return cpus
 
 
 def _number(table: Any, key: str, low: int, high: int) -> int:

@@ -64,4 +64,7 @@ def trusts(owner: int, runtime_dir: Path) -> bool:
 
 
 def _unusable(runtime_dir: Path, error: OSError) -> HmpdError:
-    return HmpdError(f"cannot use {runtime_dir} as the runtime folder: {error.strerror}")
+    problem = f"cannot use {runtime_dir} as the runtime folder: {error.strerror}"
+    if isinstance(error, PermissionError):
+        problem += "; name one of your own, or run as root or as the service, with CAP_SYS_NICE"
+    return HmpdError(problem)

@@ -91,8 +91,10 @@ class Scanner:
             process = None
         if leader is None or not self._scope.confirm(pid, leader):
             return
-        if process is None and not (process := self._meet(pid)):
-            return
+        if process is None:
+            if not (process := self._meet(pid)):
+                return
+            ran_ns = self._clocks[pid]  # its id may have had another owner a moment ago
         if leader.child_faults != process.leader.child_faults:
             process.launched_ns = self._now_ns
         process.leader = leader

@@ -1,0 +1,172 @@
+"""One seed: the real backend, loop, guard and ledger, through a few intervals full of faults."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+from hmpd.config import LearningSettings, Rule, Settings
+from hmpd.core.loop import Loop
+from hmpd.linux import recovery
+from hmpd.linux.backend import LinuxBackend
+from hmpd.linux.claims import mark_for
+from hmpd.policy.cmac import Cmac
+from hmpd.ports import Policy
+from tests.faults.fake_kernel import Death, FakeKernel
+from tests.faults.faults import Faults
+from tests.faults.invariants import Invariants
+from tests.faults.world import CGROUPS, CLAIMANT, INIT, POSSIBLE, SHELL, SPARE_CPU, World
+
+STEPS = 9
+NOWHERE = Path("/nonexistent")  # the ledger is kept by the fake kernel
+
+
+class RecklessError(Exception):
+    pass
+
+
+class Reckless(Policy):
+    """Wants masks for every thread that it hears of, on any CPUs, and now and then fails."""
+
+    def __init__(self, machine, settings):
+        super().__init__(machine, settings)
+        self.random = Random(settings.learning.seed)
+        self.choices = [*(core.cpus for core in machine.classes), POSSIBLE - {0, 1, 2}, None]
+
+    def decide(self, snapshot):
+        if self.random.random() < 0.02:
+            raise RecklessError
+        wanted = {}
+        for thread in snapshot.sample.threads:
+            stay = self.random.random() < 0.4
+            wanted[thread.tid] = (stay and snapshot.held.get(thread.tid)) or self.random.choice(
+                self.choices
+            )
+        return {tid: cpus for tid, cpus in wanted.items() if cpus}
+
+
+def calm_kernel(isolated=(), remembers_masks=True):
+    """A kernel on which nothing happens unless a test makes it."""
+    world = World(isolated, remembers_masks)
+    for ppid, name in ((0, "init"), (INIT, "shell"), (INIT, "hmpd"), (SHELL, "hmpd-exec")):
+        world.spawn(ppid, name, busy=name == "hmpd")
+    return FakeKernel(world)
+
+
+class Episode:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        isolated = {SPARE_CPU} if random.random() < 0.3 else ()
+        self.kernel = kernel = calm_kernel(isolated, remembers_masks=random.random() < 0.5)
+        self.world = world = kernel.world
+        workers = [world.spawn(SHELL, n, random.choice(CGROUPS), busy=True) for n in "abc"]
+        world.clone(workers[0], thread=True)
+        odd_one = world.spawn(SHELL, "odd", busy=True)
+        match random.randrange(3):
+            case 0:
+                odd_one.kernel_thread = True
+            case 1:
+                odd_one.vcpu = True
+            case 2:
+                odd_one.process.lock_limit = mark_for(kernel, CLAIMANT)
+        world.advance(10**9)
+        self.faults, self.invariants = Faults(kernel, random), Invariants(kernel)
+        self.policy = Cmac if seed % 16 == 0 else Reckless
+        rules = (Rule(program="b", place="big"),) * random.randrange(2)
+        self.settings = Settings(learning=LearningSettings(seed=seed), rule=rules)
+        self.roots = [w.tid for w in workers] if random.random() < 0.2 else []
+        self.backend = self.loop = None
+        self.calm_calls = random.choice((15, 60, 250, 10**9))  # between faults within a step
+        self.next_fault = self.struck_at = 0
+        kernel.on_call, kernel.on_set = self._maybe_strike, self.invariants.before_set
+
+    def run(self):
+        self._recover()
+        self.world.advance(10**9)
+        self.backend.sample()
+        for _ in range(STEPS):
+            self._interval()
+            self._as_daemon(self._step if self.backend else self._recover)
+        self._interval()
+        if self.backend:
+            self._as_daemon(self.backend.close if self.random.random() < 0.6 else self._die)
+        crashed = self.backend is None
+        if crashed:
+            self._interval()
+        self._finish(crashed)
+        return self
+
+    def _interval(self):
+        for _ in range(self.random.randrange(4)):
+            self.world.advance(self.random.randrange(400_000_000))
+            self.faults.strike()
+        self.world.advance(self.random.choice((10**7, 10**8, 10**9)))
+
+    def _maybe_strike(self):
+        world = self.world
+        if world.forking:
+            world.finish_forks(world.now_ns)
+        if world.in_step and world.calls >= self.next_fault:
+            self.next_fault = world.calls + 1 + int(self.random.expovariate(1 / self.calm_calls))
+            self.struck_at = world.calls
+            self.faults.strike()
+
+    def _as_daemon(self, action):
+        self.world.in_step, self.world.step_began_at = True, self.world.calls
+        try:
+            action()
+        except Death:
+            self.backend = None
+            self.invariants.after_death()
+        self.world.in_step = False
+
+    def _die(self):
+        raise Death
+
+    def _recover(self):
+        """Start the daemon, perhaps after `hmpd restore`."""
+        self.invariants.at_start()
+        if self.random.random() < 0.3:
+            with suppress(recovery.HmpdError):
+                recovery.undo(self.kernel, self.kernel)
+        roots = [pid for pid in self.roots if pid in self.world.processes]
+        with suppress(recovery.InputError):  # one of them has just exited
+            backend = LinuxBackend(
+                self.settings, NOWHERE, roots, kernel=self.kernel, store=self.kernel
+            )
+            self.backend, self.loop = backend, Loop(self.policy(backend.machine, self.settings))
+
+    def _step(self):
+        began_ns, forking = self.world.now_ns, bool(self.world.forking)
+        sample = self.backend.sample()
+        if self.backend.machine != self.loop.policy.machine:
+            self.loop.install(self.policy(self.backend.machine, self.settings))
+        decision = self.loop.step(sample)
+        if self.loop.fault and not isinstance(self.loop.fault, RecklessError):
+            raise self.loop.fault
+        self.backend.apply(decision.masks)
+        steady = self.struck_at <= self.world.step_began_at and not forking
+        self.invariants.after_step(decision, began_ns, steady)
+
+    def _finish(self, crashed):
+        """A clean stop needs no `restore`, unless the kernel refused to release a thread."""
+        denied = [process for process in self.world.processes.values() if process.denied]
+        for process in denied:
+            process.denied = False
+        self.kernel.writes_left = None
+        if crashed or denied or self.kernel.ledger:
+            assert crashed or denied or self.kernel.recorded(), "rule 4: an empty ledger was left"
+            recovery.undo(self.kernel, self.kernel)
+        self.world.advance(10**9)
+        self.invariants.at_end()
+
+
+def run_seed(seed):
+    logging.disable(logging.WARNING)
+    try:
+        return Episode(seed).run()
+    except Exception as error:
+        error.add_note(f"Repeat it with: python -m tests.faults.soak --seed {seed}")
+        raise
+    finally:
+        logging.disable(logging.NOTSET)

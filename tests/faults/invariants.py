@@ -1,0 +1,109 @@
+"""The safety rules, checked against what the model world knows and hmpd cannot."""
+
+import os
+
+from hmpd.cpulist import parse_cpus
+from hmpd.model import Mode, Reason
+from tests.faults.world import HMPD, INIT, POSSIBLE, PRESENT, SHELL
+
+RACE_CALLS = 3  # sched_setaffinity takes only a number, so no check can be its very last moment
+
+
+class Invariants:
+    def __init__(self, kernel):
+        self.kernel, self.world = kernel, kernel.world
+        self.written = set()  # every mask that hmpd has set, or died meaning to
+        self.strangers = []  # pinned in this step because an id changed hands
+        self.pins = 0
+
+    def before_set(self, task, cpus):
+        raced = self.world.calls - task.changed_at <= RACE_CALLS
+        if cpus >= self.world.boot_mask:
+            self._before_release(task, cpus, raced)
+            return
+        self.pins += 1
+        self.written.add(cpus)
+        if raced:
+            self.strangers.append(task)
+            return
+        assert not task.kernel_thread, "rule 1: pinned a kernel thread"
+        assert not task.vcpu, "rule 1: pinned a vCPU"
+        assert task.policy == os.SCHED_OTHER, "rule 1: pinned a real-time thread"
+        assert task.tid != HMPD, "pinned itself"
+        assert cpus <= PRESENT - self.world.isolated, "rule 1: pinned to a forbidden CPU"
+        assert not self._visibly_users(task), "rule 1: pinned a thread that its user had narrowed"
+        assert not task.hands_off, "rule 2: pinned a thread that its user had taken over"
+        assert task.process.lock_limit is None, "rule 5: pinned another manager's thread"
+        assert any(
+            (pin["tid"], pin["start_ns"], pin["until_ns"]) == (task.tid, task.start_ns, None)
+            and parse_cpus(pin["new"]) == cpus
+            for pin in self.kernel.recorded()
+        ), "rule 4: pinned a thread that is not in the ledger"
+
+    def _before_release(self, task, cpus, raced):
+        assert raced or not self._visibly_users(task), "rules 2 and 3: undid a user's mask"
+        assert not task.kernel_thread, "rule 1: changed a kernel thread's mask"
+
+    def _visibly_users(self, task):
+        """Whether the user's mask can be told from no mask, and from one of hmpd's."""
+        world = self.world
+        if task.setter != "user" or world.calls - world.reshaped_at <= RACE_CALLS:
+            return False
+        visible, free = world.visible(task), world.free(task)
+        like_ours = self._kin(task.process) and any(visible == m & free for m in self.written)
+        return not (like_ours or visible >= free - world.isolated)
+
+    def _kin(self, process):
+        """Whether it could descend from a pinned thread, for all that /proc can tell."""
+        if process.pid not in (INIT, SHELL):
+            planned = any(pin["pid"] == process.pid for pin in self.kernel.recorded())
+            return process.kin or planned or self._kin(self.world.processes[process.ppid])
+        return False
+
+    def after_step(self, decision, began_ns, steady):
+        """`steady` says that nothing happened during the step itself."""
+        sample = decision.sample
+        self.strangers.clear()
+        assert decision.mode is not Mode.FAULT or not decision.masks, "a failed policy holds masks"
+        for task in self.world.tasks.values():
+            if task.setter == "hmpd" and not (task.process.denied or task.excused):
+                held = task.pinned and task.tid in decision.masks
+                assert held or task.born_ns > began_ns or task.late, "rule 3: a mask was left"
+        for thread in sample.threads:
+            self._check_sampled(thread, decision, steady)
+
+    def _check_sampled(self, thread, decision, steady):
+        elapsed_ns = round(decision.sample.elapsed_s * 1e9)
+        assert thread.tid != HMPD, "listed itself"
+        assert 0 <= thread.run_ns <= thread.run_ns + thread.wait_ns <= elapsed_ns, (
+            "impossible times"
+        )
+        counts = [n for by_class in thread.counters.values() for n in by_class.values()]
+        assert all(n > 0 for n in counts), "a lost count was passed on as a number"
+        assert not (decision.sample.gap and counts), "counted across a suspend"
+        if steady:
+            task, reason = self.world.tasks[thread.tid], decision.reasons.get(thread.tid)
+            if thread.allowed is not None and not task.excused:
+                assert task.setter == "user", "rule 3: took its own mask for the user's"
+            if task.hands_off:
+                assert reason is Reason.TAKEN_OVER, "rule 2: missed a user's change"
+            if thread.tid in decision.masks:
+                assert decision.masks[thread.tid] <= self.world.free(task), "rule 1: left a cpuset"
+
+    def after_death(self):
+        for task in self.world.tasks.values():
+            task.excused |= task in self.strangers
+        self.kernel.open_counters = 0
+        self.written.update(parse_cpus(pin["new"]) for pin in self.kernel.recorded())
+
+    def at_start(self):
+        for task in self.world.tasks.values():
+            task.hands_off = False  # a new daemon cannot know
+
+    def at_end(self):
+        assert self.kernel.ledger is None, "rule 4: the ledger outlived its pins"
+        assert self.kernel.open_counters == 0, "counters were left open"
+        for task in self.world.tasks.values():
+            assert task.setter != "hmpd" or task.excused, "rule 4: a mask outlived hmpd"
+            if task.setter is None:  # so it must gain whatever its cpuset gains
+                assert task.asked in (None, POSSIBLE, self.world.boot_mask), "rule 4: left narrow"

@@ -1,0 +1,66 @@
+"""Runs the fault simulation over many seeds, then kills the real daemon many times."""
+
+import argparse
+import os
+import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tqdm import tqdm
+
+from tests.faults.episode import run_seed
+from tests.faults.kills import kill_repeatedly
+from tests.support.puppet import ALL
+
+
+def attempt(seed):
+    """The number of pins made, and what went wrong."""
+    try:
+        return run_seed(seed).invariants.pins, None
+    except Exception as error:
+        return 0, "".join(traceback.format_exception_only(error))
+
+
+def simulate(seeds):
+    pins = failures = 0
+    with ProcessPoolExecutor(len(ALL), initializer=os.nice, initargs=(10,)) as pool:
+        results = pool.map(attempt, range(seeds), chunksize=100)
+        for made, problem in tqdm(results, total=seeds, unit="seed", disable=None):
+            pins += made
+            if problem:
+                failures += 1
+                tqdm.write(problem, end="")
+    print(f"Simulated: {seeds} seeds, {pins} pins, {failures} failures.", flush=True)
+    return not failures
+
+
+def kill(rounds):
+    if len(ALL) < 2:
+        print("Real processes: skipped, since a pin needs two CPUs.")
+        return
+    with TemporaryDirectory() as folder:
+        left = kill_repeatedly(Path(folder), tqdm(range(rounds), unit="kill", disable=None))
+    print(f"Real processes: {rounds} kills left {sum(left)} masks, and `restore` undid them all.")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=100_000, help="default: %(default)s")
+    parser.add_argument("--kills", type=int, default=200, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, help="run only this seed, with a traceback")
+    args = parser.parse_args()
+    if args.seed is not None:
+        run_seed(args.seed)
+        print(f"Seed {args.seed} passes.")
+        return 0
+    if args.seeds and not simulate(args.seeds):
+        return 1
+    if args.kills:
+        kill(args.kills)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,180 @@
+"""The backend on the fake kernel, for what a real machine cannot be made to do in a test."""
+
+import pytest
+
+from hmpd.config import Settings
+from hmpd.linux.backend import LinuxBackend
+from hmpd.model import Reason
+from tests.faults.episode import NOWHERE, calm_kernel
+from tests.faults.world import CLASSES, INIT, POSSIBLE, PRESENT, SHELL, SPARE_CPU
+
+BIG, MIDDLE, LITTLE = CLASSES
+
+
+class Bench:
+    """A backend that is already watching one busy worker."""
+
+    def __init__(self, cgroup="/", **options):
+        self.kernel = kernel = calm_kernel(**options)
+        self.world = kernel.world
+        self.backend = LinuxBackend(Settings(), NOWHERE, kernel=kernel, store=kernel)
+        self.worker = self.world.spawn(SHELL, "worker", cgroup, busy=True)
+        self.look()
+
+    def look(self, seconds=1):
+        self.world.advance(seconds * 10**9)
+        self.kernel.asked.clear()
+        self.sample = self.backend.sample()
+        return {thread.tid: thread for thread in self.sample.threads}
+
+    def see(self, task=None):
+        return self.look()[(task or self.worker).tid]
+
+    def pin(self, cpus=BIG):
+        self.backend.apply({self.worker.tid: cpus})
+
+
+def test_a_mask_of_every_online_cpu_is_unrestricted():
+    bench = Bench()
+    bench.world.set_mask(bench.worker, PRESENT, "user")
+    assert PRESENT < POSSIBLE and bench.see().allowed is None
+
+
+@pytest.mark.parametrize("offline", [{5}, BIG, MIDDLE])
+def test_hotplug_changes_the_classes_and_is_not_taken_for_the_user(offline):
+    bench = Bench()
+    bench.pin()
+    bench.world.set_online(PRESENT - offline)
+    thread = bench.see()
+    assert thread.allowed is thread.exempt is None
+    assert bench.backend.machine.cpus == (BIG | MIDDLE | LITTLE) - offline
+    bench.world.set_online(PRESENT)
+    assert bench.see().exempt is None
+    bench.pin()
+    assert bench.worker.mask == BIG
+
+
+def test_a_pin_that_an_old_kernel_wipes_is_made_again():
+    bench = Bench("/a", remembers_masks=False)
+    bench.pin()
+    bench.world.set_cpuset("/a", BIG | LITTLE)
+    thread = bench.see()
+    assert (thread.exempt, thread.allowed, thread.cpuset) == (None, None, BIG | LITTLE)
+    bench.pin()
+    assert bench.worker.mask == BIG
+
+
+def test_a_release_does_not_hand_out_isolated_cpus():
+    bench = Bench(isolated={SPARE_CPU})
+    assert bench.see().allowed is None
+    bench.pin()
+    bench.backend.close()
+    assert bench.worker.asked == POSSIBLE - {SPARE_CPU}
+
+
+@pytest.mark.parametrize(
+    ("traits", "arm", "reason"),
+    [
+        ({"kernel_thread": True}, True, Reason.KERNEL_THREAD),
+        ({"vcpu": True}, True, Reason.VCPU),
+        ({"name": "CPU 0/KVM"}, True, Reason.VCPU),
+        ({"name": "CPU 0/KVM", "vcpu": True}, False, None),
+        ({"mask": frozenset({SPARE_CPU})}, True, Reason.ISOLATED),
+    ],
+)
+def test_threads_that_only_the_backend_can_know_to_be_exempt(traits, arm, reason):
+    bench = Bench(isolated={SPARE_CPU})
+    bench.kernel.arm = arm
+    vars(bench.worker).update(traits)
+    assert bench.see().exempt is reason
+
+
+def test_a_refused_move_is_told_once_and_tried_again_much_later(caplog):
+    bench = Bench()
+    bench.worker.process.denied = True
+    for _ in range(2):
+        bench.pin()
+        assert bench.kernel.ledger is None
+        assert [bench.see().exempt for _ in range(3)] == [Reason.REFUSED] * 3
+        assert bench.look(60)[bench.worker.tid].exempt is None
+    assert caplog.text.count("CAP_SYS_NICE") == 1
+
+
+def test_a_suspend_is_a_gap_after_which_counting_resumes():
+    bench = Bench()
+    assert bench.see().counters and not bench.sample.gap
+    bench.world.suspended_ns += 10**12
+    assert not bench.see().counters and bench.sample.gap
+    assert bench.see().counters and not bench.sample.gap
+
+
+def test_a_reused_id_is_a_new_thread():
+    bench = Bench()
+    bench.pin()
+    bench.world.exit(bench.worker)
+    stranger = bench.world.clone(bench.world.tasks[SHELL], thread=False, tid=bench.worker.tid)
+    stranger.busy = True
+    bench.world.set_mask(stranger, BIG, "user")
+    thread = bench.see(stranger)
+    assert (thread.start_ns, thread.allowed, thread.exempt) == (stranger.start_ns, BIG, None)
+    assert bench.sample.ended == {stranger.tid}
+    bench.backend.close()
+    assert stranger.mask == BIG
+
+
+def test_an_orphan_is_no_heir_in_another_cgroup_or_an_older_session():
+    bench = Bench()
+    bench.pin()
+    elsewhere = bench.world.spawn(INIT, "elsewhere", "/a")
+    from_a_login = bench.world.clone(bench.world.tasks[SHELL], thread=False)
+    from_a_login.process.ppid = INIT
+    for orphan in (elsewhere, from_a_login):
+        bench.world.set_mask(orphan, BIG, "user")
+    bench.backend.close()
+    assert elsewhere.mask == from_a_login.mask == BIG
+
+
+def test_an_entry_leaves_the_ledger_once_it_can_have_no_heir():
+    bench = Bench()
+    bench.pin()
+    bench.backend.apply({})
+    assert [pin["until_ns"] is not None for pin in bench.kernel.recorded()] == [True]
+    bench.look()
+    assert bench.kernel.ledger is None
+
+
+def test_a_quiet_thread_leaves_the_view_unless_it_is_held():
+    bench = Bench()
+    other = bench.world.spawn(SHELL, "other", busy=True)
+    bench.look()
+    bench.pin()
+    bench.worker.busy = other.busy = False
+    assert set(bench.look(5)) == {bench.worker.tid, other.tid}
+    assert set(bench.look(6)) == {bench.worker.tid}
+    assert not bench.sample.ended
+
+
+def test_sleeping_processes_cost_one_question_each():
+    bench = Bench()
+    bench.look()
+    alone = bench.kernel.asked.total()
+    for _ in range(50):
+        sleeper = bench.world.spawn(SHELL, "sleeper")
+        bench.world.clone(sleeper, thread=True)
+    bench.look()
+    bench.look()
+    assert bench.kernel.asked.total() == alone + 50
+
+
+def test_a_large_process_is_read_in_full_only_when_a_new_thread_is_busy():
+    bench = Bench()
+    sleepers = [bench.world.clone(bench.worker, thread=True) for _ in range(200)]
+    for sleeper in sleepers:
+        sleeper.busy = False
+    bench.look()
+    assert set(bench.look()) == {bench.worker.tid}
+    assert bench.kernel.asked["times"] == 1
+    sleepers[77].busy = True
+    assert bench.see(sleepers[77]).run_ns == 750_000_000
+    bench.look()
+    assert bench.kernel.asked["times"] == 2

@@ -1,0 +1,60 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hmpd.linux.cgroups import Cgroup, CgroupTree, parse_cgroup
+
+WEB = Cgroup(*["/system.slice/web.service"] * 3)
+
+
+def lay_out(folder, files, mount="/ {} rw - cgroup2 cgroup2 rw"):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"{text}\n")
+    return CgroupTree(f"1 0 8:1 / / rw - ext4 /dev/sda1 rw\n30 1 0:26 {mount.format(folder)}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cgroup"),
+    [
+        (b"0::/a:b/c\n", ("/a:b/c", "/a:b/c", "/a:b/c")),
+        (b"3:cpuset:/x\n2:cpu,cpuacct:/y\n1:name=systemd:/z\n0::/\n", ("/z", "/x", "/y")),
+        (b"3:cpuset:/x\n1:cpu:/\n", ("/x", "/x", "/")),
+        (b"", ("/", "/", "/")),
+    ],
+)
+def test_each_hierarchy_is_told_apart(text, cgroup):
+    assert parse_cgroup(text) == cgroup
+
+
+@given(st.binary())
+def test_any_cgroup_file_gives_a_name(text):
+    assert parse_cgroup(text).name
+
+
+def test_the_nearest_cpuset_applies(tmp_path):
+    files = {"cpuset.cpus.effective": "0-7", "system.slice/cpuset.cpus.effective": "0-2,4"}
+    tree = lay_out(tmp_path, files)
+    assert tree.cpuset(WEB) == {0, 1, 2, 4}
+    assert tree.cpuset(Cgroup(*["/user.slice"] * 3)) == set(range(8))
+
+
+def test_weights_multiply_and_an_ancestors_quota_counts(tmp_path):
+    files = {
+        "system.slice/cpu.weight": 50,
+        "system.slice/cpu.max": "20000 100000",
+        "system.slice/cpu.stat": "usage_usec 1\nnr_throttled 12",
+        "system.slice/web.service/cpu.weight": 400,
+        "system.slice/web.service/cpu.max": "max 100000",
+    }
+    tree = lay_out(tmp_path, files)
+    assert tree.share(WEB) == (200, 12)
+    assert tree.share(Cgroup(*["/user.slice"] * 3)) == (100, None)
+
+
+def test_a_containers_own_cgroup_may_be_the_top_of_the_mount(tmp_path):
+    mount = "/docker/abc {} ro - cgroup cgroup rw,cpuset"
+    tree = lay_out(tmp_path, {"cpuset.effective_cpus": "2-3"}, mount)
+    assert tree.cpuset(Cgroup("", "/docker/abc", "/")) == {2, 3}
+    assert tree.cpuset(Cgroup("", "/docker/abc/../other", "/")) is None
+    assert tree.share(WEB) == (100, None)
