@@ -1,5 +1,6 @@
 """Reads scenarios, and the bundled chips and programs that they name."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -83,6 +84,7 @@ def _find(kind: str, what: str, name: str, folder: Path) -> Path:
     if (folded := name.strip().lower()) in bundled(kind):
         return DATA / kind / f"{folded}.toml"
     path = folder / name
-    if "\0" not in name and ("/" in name or folded.endswith(".toml") or path.is_file()):
+    exists = os.path.isfile(path)  # noqa: PTH113 (pathlib's raises for a name that is too long)
+    if "\0" not in name and (exists or "/" in name or folded.endswith(".toml")):
         return path
     raise InputError(unknown(what, name, bundled(kind)))

@@ -24,6 +24,7 @@ class Oracle(Policy):
     """Climbs by moves and exchanges, judged by the simulator's own model, until none gains.
 
     It pins to single CPUs, so the kernel cannot undo it, and pays for its moves like any policy.
+    It finds the best placement for now: it does not plan for later phases, or for heat.
     """
 
     def __init__(self, simulator: Simulator) -> None:

@@ -115,6 +115,7 @@ def test_a_terminal_gets_a_progress_bar():
     [
         ((), "--list"),
         (("rk3580",), "did you mean 'rk3588'"),
+        (("x" * 5000,), "unknown scenario"),
         (("absent.toml",), "absent.toml: No such file"),
         (("rk3588", "--policy", "oracel"), "did you mean 'oracle'"),
         (("rk3588", "--policy", ""), "unknown policy ''"),
