@@ -1,8 +1,9 @@
 """Checks the audit against the truth, and measures what it costs. All is simulation.
 
-python benchmarks/audit.py [SCENARIO]... [--seeds 10] [--hours 24] [--interval 1] [--share 0.02]
+python benchmarks/audit.py [SCENARIO]... [--seeds 10] [--hours 24] [--interval 10] [--share 0.02]
 
-The true gain is that of cmac without the audit over the kernel, on the first few seeds. Exits
+The true gain is that of cmac without the audit over the kernel, on the first few seeds. A day at
+the daemon's own interval of 1 s takes a minute or two, hence the longer one by default. Exits
 with 1 if a target is missed.
 """
 
@@ -22,7 +23,7 @@ from hmpd.policy import make_policy
 from hmpd.text import table
 from hmpd_sim import Scenario, Simulator, load_scenario, settings_for
 
-SCENARIOS = ("rk3588", "snapdragon865", "reports", "phases")
+SCENARIOS = ("rk3588", "rk3399", "snapdragon865")
 LEAST_COVERED = 0.9
 MOST_COST = 0.03  # of the gain
 WORTHWHILE_GAIN = 0.01  # a share of less than this means nothing
@@ -86,7 +87,7 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=1, metavar="N")
     parser.add_argument("--references", type=int, default=2, help="seeds for the true gain")
     parser.add_argument("--hours", type=float, default=24)
-    parser.add_argument("--interval", type=float, default=1, metavar="SECONDS")
+    parser.add_argument("--interval", type=float, default=10, metavar="SECONDS")
     parser.add_argument("--share", type=float, default=AuditSettings().share)
     args = parser.parse_args()
     try:

@@ -64,7 +64,9 @@ def run(args: argparse.Namespace) -> int:
     machine, policy = daemon.manager.machine, daemon.manager.loop.policy
     measured = [profile for profile in profiles if profile.phases]
     if not measured:
-        raise failure or HmpdError(_why_nothing(profiles, machine, settings))
+        if failure and not profiles:
+            raise failure
+        raise HmpdError(f"{_why_nothing(profiles, machine, settings)}\n{failure or ''}".strip())
     print(json.dumps(_data(machine, profiles)) if args.json else _words(machine, profiles))
     if args.scenario:
         args.scenario.write_text(scenario_of(machine, measured), encoding="utf-8")

@@ -38,7 +38,6 @@ class Seen:
     acted_on: set[str] = field(default_factory=set)
     pins: int = 0
     run_ns: Counter[str] = field(default_factory=Counter)  # by program
-    counters_problem: str | None = None
 
     def add(self, decision: Decision, _: Policy) -> None:
         self.intervals += 1
@@ -99,9 +98,7 @@ class Comparison:
         with self._daemon(self.settings, seen.add) as manager:
             if self.warm is None:
                 self.warm = manager.warm
-            run = self._time(arm, order)
-            seen.counters_problem = manager.backend.counters.problem
-        return run
+            return self._time(arm, order)
 
     @contextmanager
     def _daemon(self, settings: Settings, watch: Watch) -> Iterator[Manager]:

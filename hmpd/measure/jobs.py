@@ -13,6 +13,8 @@ from tempfile import TemporaryFile
 from threading import Event
 from typing import IO, Literal, NamedTuple
 
+import psutil
+
 from hmpd.errors import HmpdError, InputError
 from hmpd.model import CpuSet
 
@@ -92,7 +94,8 @@ def signals_interrupt() -> Iterator[None]:
 class _Job:
     def __init__(self, command: Command, kept: IO[bytes] | None) -> None:
         self._command, self._kept = command, kept
-        self._group: int | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._family: list[psutil.Process] = []
         self._stopped = False
         self.started = Event()
 
@@ -102,7 +105,7 @@ class _Job:
             if cpus:
                 os.sched_setaffinity(0, cpus)
             start = time.perf_counter()
-            process = subprocess.Popen(
+            self._process = process = subprocess.Popen(
                 self._command.words,
                 stdin=subprocess.DEVNULL,
                 stdout={"errors": subprocess.DEVNULL, "all": self._kept, "shown": 2}[output],
@@ -110,7 +113,6 @@ class _Job:
                 env={**os.environ, **environment},
                 process_group=0,
             )
-            self._group = process.pid
         except OSError as error:
             raise InputError(f"cannot run {self._command.words[0]!r}: {error.strerror}") from None
         finally:
@@ -125,9 +127,19 @@ class _Job:
     def stop(self, number: int) -> None:
         self._stopped = True
         self.started.wait(GRACE_S)
-        if self._group:
-            with suppress(OSError):
-                os.killpg(self._group, number)
+        if not self._process:
+            return
+        if self._process.returncode is None:
+            with suppress(psutil.Error):
+                self._family += psutil.Process(self._process.pid).children(recursive=True)
+        elif psutil.pid_exists(self._process.pid):  # its group has gone, and the id is another's
+            return
+        with suppress(OSError):
+            os.killpg(self._process.pid, number)
+        for member in self._family:  # some, such as `timeout`, start groups of their own
+            with suppress(psutil.Error, OSError):
+                if os.getpgid(member.pid) != self._process.pid:
+                    member.send_signal(number)
 
     def _output(self) -> str:
         if not self._kept:

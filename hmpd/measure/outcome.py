@@ -4,10 +4,8 @@ import json
 import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
-from pathlib import PurePath
 from typing import Any
 
-from hmpd.core.rules import COMM_BYTES
 from hmpd.cpulist import format_cpus
 from hmpd.measure.compare import Comparison
 from hmpd.measure.verdict import BIG, HMPD, KERNEL, mask_wins, measures
@@ -55,17 +53,16 @@ def _why_no_verdict(comparison: Comparison) -> str | None:
         return None
     problem = "hmpd had neither counters, progress reports nor a rule to act on."
     if seen.intervals < 2 * len(comparison.rounds):
-        problem += (
-            f" The runs ended within two of its {interval:g} s intervals: try a longer command,"
+        return (
+            f"{problem} The runs ended within two of its {interval:g} s intervals: try a longer command,"
             " or a shorter --interval."
         )
-    return f"{problem} {seen.counters_problem or ''}".strip()
+    return f"{problem} `hmpd doctor` says whether counters can be had."
 
 
 def _plain_mask(comparison: Comparison) -> Data:
     cpus, commands = format_cpus(comparison.big), comparison.commands
-    busiest = [program for program, _ in comparison.seen.run_ns.most_common(len(commands))]
-    programs = busiest or [PurePath(commands[0].words[0]).name[:COMM_BYTES]]
+    programs = [program for program, _ in comparison.seen.run_ns.most_common(len(commands))]
     place = comparison.machine.classes[0].name
     lines = (shlex.join(command.words) for command in commands)
     return {
@@ -107,11 +104,11 @@ def _paragraphs(outcome: Data) -> Iterator[str]:
     yield textwrap.fill(" ".join(_method(outcome)), WIDTH)
     yield textwrap.fill(printable(conclusion(outcome)), WIDTH)
     if mask := outcome["plain_mask"]:
-        yield "A plain mask wins: it beat the kernel, and hmpd did no better. Use one of these."
+        yield "A plain mask wins: it beat the kernel, and hmpd was not clearly better."
         yield f"From a shell:\n{_indented(mask['taskset'])}"
         yield f"For a service, in `systemctl edit UNIT`:\n{_indented(mask['drop_in'])}"
-        rule = _indented(mask["rule"])
-        yield f"In hmpd.toml, though a rule acts too late to size a thread pool:\n{rule}"
+        if rule := _indented(mask["rule"]):  # none if it ended before hmpd could see it
+            yield f"In hmpd.toml, though a rule acts too late to size a thread pool:\n{rule}"
 
 
 def _table(outcome: Data) -> str:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from itertools import count
+from pathlib import Path
 
 import psutil
 import pytest
@@ -66,7 +67,7 @@ def test_a_plain_mask_that_wins_is_spelled_out(compare):
     assert outcome["measures"]["figure"]["changes"]["big"]["mean"] == pytest.approx(1)
     mask = outcome["plain_mask"]
     assert mask["taskset"].startswith(f"taskset -c {min(BIG)} {sys.executable}")
-    assert tomllib.loads(mask["rule"])["rule"][0]["place"] == "big"
+    assert mask["rule"] == ""
     assert f"CPUAffinity={min(BIG)}" in compare(*words)[1]
     assert json.loads(compare("--json", "--lower-is-better", *words)[1])["plain_mask"] is None
 
@@ -83,6 +84,8 @@ def test_a_rule_is_something_to_act_on_and_energy_is_counted(compare, monkeypatc
     outcome = json.loads(compare(*words, config=rule)[1])
     assert (outcome["verdict"], outcome["no_verdict"]) == ("better", None)
     assert (outcome["acted_on"], outcome["moved"]) == (["a rule"], True)
+    [advice] = tomllib.loads(outcome["plain_mask"]["rule"])["rule"]
+    assert advice == {"program": Path(sys.executable).name[:15], "place": "big"}
     assert outcome["measures"]["energy_j"]["levels"]["hmpd"]["mean"] == pytest.approx(5)
 
 
@@ -113,7 +116,7 @@ def test_a_failing_command_stops_it_and_those_beside_it(compare, tmp_path):
 def test_an_interruption_leaves_nothing_behind(tmp_path, number):
     told = tmp_path / "told"
     command = [sys.executable, "-m", "hmpd", "compare", "--state-dir", tmp_path, "--"]
-    script = f"sleep 99 & echo $! $HMPD_PROGRESS > {told}; wait"
+    script = f"setsid sleep 99 & echo $! $HMPD_PROGRESS > {told}; wait"
     with subprocess.Popen([*command, "sh", "-c", script], stderr=subprocess.PIPE) as process:
         pid, socket = until(lambda: told.exists() and told.read_text().split())
         sleeper = psutil.Process(int(pid))
