@@ -1,0 +1,1 @@
+"""Measures hmpd against its targets. `python -m benchmarks --help` lists the suites."""

@@ -1,0 +1,48 @@
+"""Runs one suite of benchmarks, or all of them. Exits with 1 if a target is missed."""
+
+import argparse
+import subprocess
+import sys
+
+from hmpd.text import table
+
+SUITES = {
+    "parts": "one decision, the simulator, the scan and other parts, timed with pyperf",
+    "cost": "the whole daemon's CPU time and memory, beside top and pidstat",
+    "scenarios": "the bundled scenarios, against the kernel and the oracle",
+    "learner": "what the learner achieves, in simulation",
+    "audit": "the audit's accuracy and cost, in simulation",
+}
+
+
+def run(suite: str, arguments: list[str]) -> int:
+    """In a process of its own, so that no suite pays for another's imports or memory."""
+    return subprocess.call([sys.executable, "-m", f"benchmarks.{suite}", *arguments])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=table(("suite", "measures"), SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suite", nargs="?", choices=SUITES, metavar="SUITE", help="default: all")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the suite's own; try --help")
+    args = parser.parse_args()
+    if args.suite:
+        return run(args.suite, args.arguments)
+    failed = []
+    for suite, summary in SUITES.items():
+        print(f"\n== {suite}: {summary}\n", flush=True)
+        if run(suite, []):
+            failed.append(suite)
+    print(f"\nFailed or missed a target: {', '.join(failed)}." if failed else "\nAll targets met.")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
