@@ -18,7 +18,7 @@ put() { mkdir -p "${2%/*}" && cat >"$2" && chmod "$1" "$2"; }
 
 # unpack_modules WORK SITE: leaves the wheel in WORK, and what it holds in SITE.
 unpack_modules() {
-    "$BUILD_PYTHON" -m hatchling build --target wheel --directory "$1" >/dev/null
+    HATCH_QUIET=1 "$BUILD_PYTHON" -m hatchling build --target wheel --directory "$1"
     "$BUILD_PYTHON" -m zipfile --extract "$1"/hmpd-*.whl "$2"
 }
 

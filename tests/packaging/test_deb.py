@@ -1,0 +1,90 @@
+"""What the package and its wheel hold. `make test-guest` installs, upgrades and purges it."""
+
+import os
+import re
+import tomllib
+
+import pytest
+
+from hmpd import __version__
+from hmpd.cli.main import COMMANDS
+
+
+@pytest.fixture(scope="module")
+def deb(tool, make, tmp_path_factory):
+    tool("dpkg-deb", "--version")
+    folder = tmp_path_factory.mktemp("dist")
+    done = make("deb", DIST=folder)
+    assert done.returncode == 0, done.stderr
+    return folder / f"hmpd_{__version__}_all.deb"
+
+
+@pytest.fixture(scope="module")
+def root(tool, deb):
+    tool("dpkg-deb", "--raw-extract", deb, deb.parent / "root")
+    return deb.parent / "root"
+
+
+def test_it_depends_on_the_distributions_modules_at_the_projects_floors(tool, deb, checkout):
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    needs = project["dependencies"] + project["optional-dependencies"]["systemd"]
+    renamed = {"pyzmq": "zmq", "systemd-python": "systemd"}
+    floors = {renamed.get(name, name): floor for name, floor in (n.split(">=") for n in needs)}
+    depends = tool("dpkg-deb", "--field", deb, "Depends").stdout
+    assert dict(re.findall(r"python3-(\w+) \(>= (?:\d:)?([\d.]+)\)", depends)) == floors
+
+
+def test_the_unit_and_the_configuration_are_the_checkouts(root, checkout):
+    for installed, source in {
+        "usr/lib/systemd/system/hmpd.service": "systemd/hmpd.service",
+        "usr/lib/sysusers.d/hmpd.conf": "systemd/hmpd.sysusers",
+        "etc/hmpd/hmpd.toml": "hmpd.toml",
+    }.items():
+        assert (root / installed).read_text() == (checkout / source).read_text()
+    assert (root / "DEBIAN/conffiles").read_text() == "/etc/hmpd/hmpd.toml\n"
+    assert (root / "etc/hmpd/conf.d").is_dir()
+
+
+def test_root_owns_every_file_and_anyone_may_read_it(tool, deb):
+    listing = tool("dpkg-deb", "--contents", deb).stdout.splitlines()
+    assert {tuple(line.split()[:2]) for line in listing} == {
+        (mode, "root/root") for mode in ("drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--")
+    }
+
+
+def test_the_wheel_holds_every_source_and_data_file_and_nothing_else(root, checkout):
+    def files(folder):
+        found = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
+        return {str(path.relative_to(folder)) for path in found if path.is_file()}
+
+    site = root / "usr/lib/python3/dist-packages"
+    data = {"data/hmpd.toml", "data/systemd/hmpd.service", "data/systemd/hmpd.sysusers"}
+    top = sorted(path.name for path in site.iterdir())
+    assert top == ["hmpd", f"hmpd-{__version__}.dist-info", "hmpd_sim"]
+    assert files(site / "hmpd") == files(checkout / "hmpd") | data
+    assert files(site / "hmpd_sim") == files(checkout / "sim/hmpd_sim")
+
+
+def test_the_manual_describes_every_command_and_formats_cleanly(tool, root):
+    page = root / "usr/share/man/man1/hmpd.1.gz"
+    done = tool("man", "--warnings", "--local-file", page, env={**os.environ, "MANWIDTH": "80"})
+    assert done.stderr == ""
+    assert [name for name in COMMANDS if f"\n   hmpd {name}\n" not in done.stdout] == []
+    assert "--dry-run" in done.stdout
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("top", "top topology"), ("run --dr", "--dry-run")])
+def test_bash_and_fish_complete_commands_and_options(tool, root, typed, offered):
+    script = f"""source {root}/usr/share/bash-completion/completions/hmpd
+        COMP_WORDS=(hmpd {typed}) COMP_CWORD={len(typed.split())}
+        _shtab_hmpd; echo "${{COMPREPLY[@]}}" """
+    assert sorted(tool("bash", "-c", script).stdout.split()) == offered.split()
+
+    script = f"source {root}/usr/share/fish/vendor_completions.d/hmpd.fish"
+    lines = tool("fish", "--no-config", "-c", f"{script}; complete -C 'hmpd {typed}'").stdout
+    assert {line.split("\t")[0] for line in lines.splitlines()} >= set(offered.split())
+
+
+def test_zsh_can_read_its_completions(tool, root):
+    done = tool("zsh", "-n", root / "usr/share/zsh/vendor-completions/_hmpd")
+    assert (done.returncode, done.stderr) == (0, "")
