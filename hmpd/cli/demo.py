@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import textwrap
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -11,7 +10,7 @@ from hmpd.measure.demo import Say, Show, bars
 from hmpd.measure.rig import workspace
 from hmpd.measure.stage import find_stage
 from hmpd.policy import make_policy
-from hmpd.text import table
+from hmpd.text import table, wrap
 from hmpd_sim import runner
 from hmpd_sim.library import load_scenario
 
@@ -31,16 +30,18 @@ def run(args: argparse.Namespace) -> int:
     else:
         with workspace(None) as folder:
             figures = Show(stage, folder, say).perform()
-    say("\nYour own programs will differ: `hmpd doctor` says whether hmpd can help on this")
-    say("machine, and `hmpd compare -- COMMAND` measures it.")
+    say(
+        "\nYour own programs will differ: `hmpd doctor` says whether hmpd can help on this "
+        "machine, and `hmpd compare -- COMMAND` measures it."
+    )
     if args.json:
         print(json.dumps(figures))
     return 0
 
 
 def _say(text: str) -> None:
-    verbatim = text.startswith((" ", "\n"))
-    print(text if verbatim else textwrap.fill(text, 79), flush=True)
+    lines = (line if line.startswith(" ") else wrap(line) for line in text.split("\n"))
+    print("\n".join(lines), flush=True)
 
 
 def _simulate(cause: str, say: Say) -> dict[str, Any]:
@@ -48,7 +49,7 @@ def _simulate(cause: str, say: Say) -> dict[str, Any]:
     say(
         f"{cause}, so the real loop and learner run on the simulator, and every figure is "
         f"simulated. The scenario is {SCENARIO}: {scenario.description}. Each figure is the mean "
-        f"of {len(SEEDS)} starting places, over {scenario.duration_s:g} s.\n"
+        f"of {len(SEEDS)} starting places, over {scenario.duration_s:g} s."
     )
     kernel, first, second = [], [], []
     for seed in SEEDS:

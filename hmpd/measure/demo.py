@@ -19,7 +19,7 @@ UNDISTURBED = 0.9  # of a CPU, for each worker
 BAR = 40
 
 Say = Callable[[str], None]
-"""Prints a paragraph, or as it stands a line that starts with a space."""
+"""Prints a paragraph, or as they stand lines that start with a space."""
 
 
 class Start(NamedTuple):
@@ -88,6 +88,7 @@ class Show:
 
     def _without_hmpd(self, favoured: str) -> Start:
         with crew_on(self._stage, favoured, self._folder) as crew:
+            crew.begin()
             time.sleep(KERNEL_S)
             return Start(favoured, crew.kinds, crew.efforts())
 

@@ -63,12 +63,14 @@ class Effort(NamedTuple):
 
 
 class Crew:
-    """One worker for each seat."""
+    """One worker for each seat. They wait for `begin`, since a daemon that started beside busy
+    workers would push them out of their seats."""
 
     def __init__(self, stage: Stage, kinds: list[str], workers: list[subprocess.Popen[bytes]]):
         self._stage, self.kinds, self._workers = stage, kinds, workers
         self.pids = [process.pid for process in workers]
-        self._began = self._totals()
+        self._began: list[Effort] = []
+        self._lines()  # "ready"
 
     def begin(self) -> None:
         self._began = self._totals()
@@ -87,13 +89,16 @@ class Crew:
         return sorted(kind for kind, cpu in zip(self.kinds, cpus, strict=True) if cpu in big)
 
     def _totals(self) -> list[Effort]:
-        try:
-            for process in self._workers:
+        for process in self._workers:
+            with suppress(BrokenPipeError):
                 cast(IO[bytes], process.stdin).write(b"?")
-            lines = [cast(IO[bytes], process.stdout).readline() for process in self._workers]
-            return [Effort(*map(float, line.split())) for line in lines]
-        except (BrokenPipeError, TypeError):
-            raise HmpdError("one of the demo's workers has died") from None
+        return [Effort(*map(float, line.split())) for line in self._lines()]
+
+    def _lines(self) -> list[bytes]:
+        lines = [cast(IO[bytes], process.stdout).readline() for process in self._workers]
+        if not all(lines):
+            raise HmpdError("one of the demo's workers has died")
+        return lines
 
 
 @contextmanager

@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument(
         "--answer",
         action="store_true",
-        help="answer each byte of input with the time, CPU time and work; stop at its end",
+        help="say when ready and wait for input; answer each byte with the time, CPU time and work",
     )
     args = parser.parse_args()
     Path("/proc/self/comm").write_text(args.kind)
@@ -96,6 +96,9 @@ def main() -> None:
         step = emulated(SLOWDOWNS[args.kind], args.little)
     else:
         step = crunch if args.kind == "cruncher" else streamer()
+    if args.answer:
+        print("ready", flush=True)
+        select.select([sys.stdin], [], [])
     if args.start_on is not None:
         os.sched_setaffinity(0, {args.start_on})
         os.sched_setaffinity(0, range(MAX_CPUS))
