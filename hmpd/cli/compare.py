@@ -22,7 +22,7 @@ from hmpd.paths import default_state_dir
 from hmpd.ports import Policy
 from hmpd_sim.report import Trace, check_report_path, write_report
 
-MAX_ROUNDS = 10_000
+MIN_ROUNDS, MAX_ROUNDS = 2, 10_000
 MAX_BESIDE = 255
 
 
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     commands, figure = _commands(args), _figure(args)
-    for option, value, least in ("--runs", args.runs, 2), ("--warmup", args.warmup, 0):
+    for option, value, least in ("--runs", args.runs, MIN_ROUNDS), ("--warmup", args.warmup, 0):
         if not least <= value <= MAX_ROUNDS:
             raise InputError(
                 f"{option}: expected a number from {least} to {MAX_ROUNDS}, not {value}"
@@ -67,13 +67,23 @@ def run(args: argparse.Namespace) -> int:
         comparison = Comparison(commands, figure, settings, state_dir, runtime_dir, meter)
         total = (args.runs + args.warmup) * len(comparison.arms)
         runs = comparison.play(args.runs, args.warmup)
-        for _ in tqdm(runs, total=total, unit="run", leave=False, disable=None):
-            pass
-        outcome = outcome_of(comparison, args.lower_is_better)
-        print(json.dumps(outcome) if args.json else in_words(outcome), flush=True)
+        try:
+            for _ in tqdm(runs, total=total, unit="run", leave=False, disable=None):
+                pass
+        except KeyboardInterrupt:
+            if len(comparison.rounds) >= MIN_ROUNDS:  # they may have taken hours
+                _tell(comparison, args)
+            raise
+        outcome = _tell(comparison, args)
         if args.report:
             _report(args.report, comparison, outcome)
     return 0
+
+
+def _tell(comparison: Comparison, args: argparse.Namespace) -> Data:
+    outcome = outcome_of(comparison, args.lower_is_better)
+    print(json.dumps(outcome) if args.json else in_words(outcome), flush=True)
+    return outcome
 
 
 def _commands(args: argparse.Namespace) -> list[Command]:

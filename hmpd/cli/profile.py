@@ -5,7 +5,6 @@ import json
 import logging
 import math
 import os
-import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,7 +23,7 @@ from hmpd.measure.scenario import scenario_of
 from hmpd.model import Machine
 from hmpd.paths import default_state_dir
 from hmpd.service.daemon import Daemon
-from hmpd.text import printable, table
+from hmpd.text import printable, table, wrap
 
 log = logging.getLogger(__name__)
 
@@ -131,8 +130,8 @@ def _why_nothing(profiles: Sequence[Profile], machine: Machine, settings: Settin
 def _problems(profiles: Sequence[Profile]) -> Iterator[str]:
     for profile in profiles:
         if profile.problem:
-            who = f"{printable(profile.thread.name)} ({profile.thread.tid})"
-            yield textwrap.fill(f"{who}: {profile.problem}", 79, subsequent_indent="  ")
+            thread = profile.thread
+            yield wrap(f"{thread.name} ({thread.tid}): {profile.problem}", rest="  ")
 
 
 def _data(machine: Machine, profiles: Sequence[Profile]) -> object:
@@ -192,4 +191,4 @@ def _words(machine: Machine, profiles: Sequence[Profile]) -> str:
         f"({classes}) once. IPC is by class, and needs hardware counters."
     )
     body = table(header, rows, right=range(1, len(header)))
-    return "\n".join([body, "", textwrap.fill(method, 79), *_problems(profiles)])
+    return "\n".join([body, "", wrap(method), *_problems(profiles)])

@@ -114,15 +114,29 @@ class _Job:
                 process_group=0,
             )
         except OSError as error:
-            raise InputError(f"cannot run {self._command.words[0]!r}: {error.strerror}") from None
+            program = self._command.words[0]
+            hint = "; put `sh -c` before a shell's command line" if " " in program else ""
+            raise InputError(f"cannot run {program!r}: {error.strerror}{hint}") from None
         finally:
             self.started.set()
-        _, status, usage = os.wait4(process.pid, 0)
+        cpu_s = self._wait_for(process)
         wall_s = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode and not self._stopped:
-            raise HmpdError(self._complaint(process.returncode))
-        return Outcome(wall_s, usage.ru_utime + usage.ru_stime, self._output())
+            raise HmpdError(self._complaint(process.returncode, output))
+        return Outcome(wall_s, cpu_s, self._output())
+
+    def _wait_for(self, process: subprocess.Popen[bytes]) -> float:
+        """Returns its CPU time. A prompt would stop it for ever, since it is in the background."""
+        while True:
+            _, status, usage = os.wait4(process.pid, os.WUNTRACED)
+            if not os.WIFSTOPPED(status):
+                process.returncode = os.waitstatus_to_exitcode(status)
+                return usage.ru_utime + usage.ru_stime
+            if os.WSTOPSIG(status) in (signal.SIGTTIN, signal.SIGTTOU):
+                self.stop(signal.SIGKILL)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(GRACE_S)
+                raise HmpdError(f"`{self._command.text}` needs the terminal, so it cannot be timed")
 
     def stop(self, number: int) -> None:
         self._stopped = True
@@ -147,9 +161,11 @@ class _Job:
         self._kept.seek(max(0, self._kept.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
         return self._kept.read(MAX_OUTPUT_BYTES).decode(errors="replace")
 
-    def _complaint(self, status: int) -> str:
+    def _complaint(self, status: int, output: Output) -> str:
         how = f"exited with status {status}"
         if status < 0:
             how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
         lines = [f"  {line[:500]}" for line in self._output().expandtabs().splitlines()]
+        if not lines and output == "errors":
+            lines = ["  It printed no error, and its standard output was not kept."]
         return "\n".join([f"`{self._command.text}` {how}", *lines[-ERROR_LINES:]])

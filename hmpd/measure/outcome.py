@@ -9,12 +9,11 @@ from typing import Any
 from hmpd.cpulist import format_cpus
 from hmpd.measure.compare import Comparison
 from hmpd.measure.verdict import BIG, HMPD, KERNEL, mask_wins, measures
-from hmpd.text import printable, table
+from hmpd.text import printable, table, wrap
 
 Data = Mapping[str, Any]
 
 LABELS = {KERNEL: "kernel", BIG: "big only", HMPD: "hmpd"}
-WIDTH = 79
 
 
 def outcome_of(comparison: Comparison, lower_is_better: bool) -> Data:
@@ -54,8 +53,8 @@ def _why_no_verdict(comparison: Comparison) -> str | None:
     problem = "hmpd had neither counters, progress reports nor a rule to act on."
     if seen.intervals < 2 * len(comparison.rounds):
         return (
-            f"{problem} The runs ended within two of its {interval:g} s intervals: try a longer command,"
-            " or a shorter --interval."
+            f"{problem} The runs ended within two of its {interval:g} s intervals: try a longer"
+            " command, or a shorter --interval."
         )
     return f"{problem} `hmpd doctor` says whether counters can be had."
 
@@ -101,8 +100,8 @@ def _paragraphs(outcome: Data) -> Iterator[str]:
     numbered = (f"{number}: {command}" for number, command in enumerate(commands, 1))
     yield "\n".join(numbered if commands[1:] else commands)
     yield _table(outcome)
-    yield textwrap.fill(" ".join(_method(outcome)), WIDTH)
-    yield textwrap.fill(printable(conclusion(outcome)), WIDTH)
+    yield wrap(" ".join(_method(outcome)))
+    yield wrap(conclusion(outcome))
     if mask := outcome["plain_mask"]:
         yield "A plain mask wins: it beat the kernel, and hmpd was not clearly better."
         yield f"From a shell:\n{_indented(mask['taskset'])}"
@@ -146,14 +145,14 @@ def _method(outcome: Data) -> Iterator[str]:
     if BIG not in outcome["measures"]["wall_s"]["levels"]:
         yield "There were no big cores to single out."
     start = "warm, from a saved one" if outcome["model"] == "warm" else "cold"
-    yield f"The model started {start}."
+    yield f"The model started {start}, and was kept from run to run."
     if outcome["acted_on"]:
         yield f"hmpd went by {' and '.join(outcome['acted_on'])}."
         if not outcome["moved"]:
             yield "It moved no thread."
     yield "CPU time includes hmpd's own."
     if "energy_j" in outcome["measures"]:
-        yield f"Energy is all that {printable(outcome['energy_sensor'])} measured."
+        yield f"Energy is all that {outcome['energy_sensor']} measured."
     else:
         yield "No energy sensor could be read."
 

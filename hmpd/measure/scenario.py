@@ -53,7 +53,7 @@ def _phase(key: str, phase: Phase, machine: Machine) -> str:
         f"[[program.{key}.phase]]",
         seconds=_within(phase.length_s, 0.01, 1e6),
         speed={name: _within(speed, 0.001, 100) for name, speed in speeds},
-        ipc={"big": _within(fastest.ipc, 0.001, 100)} if fastest.ipc else None,
+        ipc={machine.classes[0].name: _within(fastest.ipc, 0.001, 100)} if fastest.ipc else None,
         llc_mpki=fastest.llc_mpki and _within(fastest.llc_mpki, 0, 1000),
         branch_mpki=fastest.branch_mpki and _within(fastest.branch_mpki, 0, 1000),
     )

@@ -112,6 +112,19 @@ def test_a_failing_command_stops_it_and_those_beside_it(compare, tmp_path):
     assert not psutil.pid_exists(int(pid.read_text()))
 
 
+def test_a_command_that_prompts_fails_instead_of_hanging(tmp_path):
+    command = [sys.executable, "-m", "hmpd", "compare", "--state-dir", tmp_path, "--"]
+    master, terminal = os.openpty()
+    with os.fdopen(master), os.fdopen(terminal):
+        done = subprocess.run(
+            [*command, "sh", "-c", "read password < /dev/tty"],
+            preexec_fn=lambda: os.login_tty(terminal),
+            timeout=60,
+        )
+        assert done.returncode == 1
+        assert b"needs the terminal" in os.read(master, 4096)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing_behind(tmp_path, number):
     told = tmp_path / "told"
@@ -125,6 +138,14 @@ def test_an_interruption_leaves_nothing_behind(tmp_path, number):
     assert process.returncode == 130
     assert not any(socket.startswith(str(folder)) for folder in private_runtime_dirs())
     until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_an_interruption_keeps_the_finished_rounds(hmpd, tmp_path):
+    log = tmp_path / "log"
+    script = f"echo >> {log}; test $(wc -l < {log}) -lt 8 || {{ kill -INT $PPID; sleep 99; }}"
+    options = ["--classes", CLASSES, "--state-dir", tmp_path, "--warmup", 0, "--json"]
+    done = hmpd("compare", *options, "--", "sh", "-c", script)
+    assert (done.returncode, json.loads(done.stdout)["rounds"]) == (130, 2)
 
 
 def test_a_report(compare, tmp_path):
@@ -145,6 +166,8 @@ def test_a_report(compare, tmp_path):
         (["--policy", "cmacc", "true"], 2, "did you mean 'cmac'"),
         (["--report", "/no/such/page.html", "true"], 2, "no folder"),
         (["no-such-program"], 2, "cannot run 'no-such-program'"),
+        (["echo a | cat"], 2, "put `sh -c` before"),
+        (["sh", "-c", "echo why; exit 4"], 1, "its standard output was not kept"),
         (["--figure", "fps", "echo", "done"], 1, "matches nothing in the output of `echo done`"),
     ],
 )

@@ -101,3 +101,12 @@ def test_the_scenario_gives_the_same_profile_again(tmp_path, name):
     again = sorted(each.speedups[0] for each in profiled(copy)[0])
     assert again == pytest.approx([4 / 3, 4], rel=0.03)
     assert run(copy, "oracle").weighted_speedup == pytest.approx(1.5, rel=0.01)
+
+
+def test_the_scenario_of_a_machine_with_one_class_loads(tmp_path):
+    program = {"p": {"phase": [{"ipc": {"all": 1.5}}]}}
+    world = scenario("p", chip={"classes": [{"cpus": "0-1"}]}, program=program)
+    path = tmp_path / "mine.toml"
+    path.write_text(scenario_of(world.chip.machine, profiled(world)[0]))
+    [again], _ = profiled(load_scenario(path))
+    assert again.mean(0, "ipc") == pytest.approx(1.5, rel=0.03)
