@@ -1,10 +1,15 @@
 """Text for people. Thread names are hostile, so they pass through `printable` on the way out."""
 
+import re
 from collections.abc import Iterable, Sequence
+
+WIDTH = 79  # a terminal's 80th column may start a new line
 
 
 def printable(text: str) -> str:
     """Escape control characters, direction marks and undecodable bytes."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else _escape(c) for c in text)
 
 
@@ -14,16 +19,41 @@ def _escape(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
+def columns(text: str) -> int:
+    """How much of a terminal's line printable text takes: two for 漢, none for an added accent."""
+    if text.isascii():
+        return len(text)
+    from unicodedata import category, east_asian_width  # a large library, and seldom wanted
+
+    spacing = (c for c in text if category(c) not in ("Mn", "Me"))
+    return sum(2 if east_asian_width(c) in ("W", "F") else 1 for c in spacing)
+
+
+def wrap(text: str, first: str = "", rest: str | None = None, width: int = WIDTH) -> str:
+    """Escaped lines, broken only at spaces, so that paths and options can be copied whole.
+
+    The first line starts with `first`, and the others with `rest` or else with as many spaces.
+    """
+    indent = " " * columns(first) if rest is None else rest
+    lines = [first]
+    for number, (gap, word) in enumerate(re.findall(r"( *)([^ ]+)", printable(text).strip(" "))):
+        if number and columns(lines[-1] + gap + word) > width:
+            lines.append(indent + word)
+        else:
+            lines[-1] += gap + word
+    return "\n".join(lines).rstrip(" ")
+
+
 def table(
     header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()
 ) -> str:
     """Columns padded to fit, with every cell escaped. Those in `right` align right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    pads = [str.ljust] * len(widths)
-    for column in right:
-        pads[column] = str.rjust
-    return "\n".join(
-        "  ".join(pad(c, width) for c, pad, width in zip(row, pads, widths, strict=True)).rstrip()
-        for row in cells
-    )
+    widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
+    to_right = set(right)
+
+    def padded(position: int, cell: str) -> str:
+        space = " " * (widths[position] - columns(cell))
+        return space + cell if position in to_right else cell + space
+
+    return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in cells)

@@ -9,7 +9,7 @@ from string import ascii_lowercase
 from hmpd.cli.options import add_classes, add_config, settings_from
 from hmpd.service.doctor import Diagnosis, diagnose
 from hmpd.service.doctor.facts import gather
-from hmpd.text import printable
+from hmpd.text import wrap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,20 +35,13 @@ def _as_json(diagnosis: Diagnosis) -> dict[str, object]:
 def as_text(diagnosis: Diagnosis) -> Iterator[str]:
     for finding in diagnosis.findings:
         yield f"{finding.topic.capitalize()}: {finding.level}"
-        yield _fill(finding.text, "  ")
+        yield wrap(finding.text, "  ")
         choice = len(finding.fixes) > 1
         if choice:
             yield "  Choose one fix:"
         for letter, fix in zip(ascii_lowercase, finding.fixes, strict=False):
-            yield _fill(fix.text, f"  ({letter})  " if choice else "  Fix: ")
+            yield wrap(fix.text, f"  ({letter})  " if choice else "  Fix: ")
             if fix.commands:
                 yield textwrap.indent("\n".join(fix.commands), " " * 9)
         yield ""
-    yield _fill(diagnosis.verdict, "")
-
-
-def _fill(text: str, start: str) -> str:
-    indent = " " * len(start)
-    return textwrap.fill(
-        printable(text), 80, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
-    )
+    yield wrap(diagnosis.verdict)

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import sys
-import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,7 +20,7 @@ from hmpd.linux.topology import read_topology
 from hmpd.paths import SERVICE_STATE_DIR, default_state_dir
 from hmpd.policy import find_policy, make_policy
 from hmpd.ports import Policy
-from hmpd.text import printable, table
+from hmpd.text import printable, table, wrap
 
 Outcome: TypeAlias = tuple[dict[str, Any], str]
 """As JSON, and as text."""
@@ -199,7 +198,4 @@ def _described(facts: dict[str, Any], classes: list[str]) -> Iterator[str]:
 
 
 def _labelled(label: str, text: str) -> list[str]:
-    indents: dict[str, Any] = {"initial_indent": f"{label:<12}", "subsequent_indent": " " * 12}
-    return textwrap.wrap(
-        printable(text), 80, break_on_hyphens=False, break_long_words=False, **indents
-    )
+    return [wrap(text, f"{label:<12}")] if text else []

@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from hmpd.cli import options
 from hmpd.config import Settings
 from hmpd.config.load import load_settings
 from hmpd.errors import HmpdError, InputError
-from hmpd.text import printable, table
+from hmpd.text import WIDTH, printable, table, wrap
 from hmpd_sim import Scenario, bundled, comparison, load_scenario
 from hmpd_sim.comparison import KERNEL, ORACLE, Standing
 from hmpd_sim.contest import Contest
@@ -108,11 +107,11 @@ def _list(as_json: bool) -> None:
         entries = [{"name": name, "description": text} for name, text in described.items()]
         print(json.dumps({"scenarios": entries}, indent=2))
     else:
-        width = 78 - max(map(len, described))
+        width = WIDTH - 2 - max(map(len, described))
         rows = [
             ("" if number else name, line)
             for name, text in described.items()
-            for number, line in enumerate(textwrap.wrap(text, width) or [""])
+            for number, line in enumerate(wrap(text, width=width).split("\n"))
         ]
         print(table(("scenario", "what it holds"), rows))
 

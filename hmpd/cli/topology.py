@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import textwrap
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 from pathlib import Path
@@ -12,7 +11,7 @@ from hmpd.cli.options import add_classes
 from hmpd.cpulist import format_cpus
 from hmpd.files.archive import as_root
 from hmpd.linux.topology import Topology, read_topology
-from hmpd.text import printable, table
+from hmpd.text import table, wrap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,13 +68,7 @@ def _as_text(topology: Topology) -> Iterator[str]:
     yield ""
     for label, text in _details(topology):
         if text:
-            yield textwrap.fill(
-                printable(text),
-                80,
-                initial_indent=f"{label:<11}",
-                subsequent_indent=" " * 11,
-                break_on_hyphens=False,
-            )
+            yield wrap(text, f"{label:<11}")
 
 
 def _details(topology: Topology) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,12 @@
 """The daemon's answers as text for people, 80 columns wide. Clients import this, so it is light."""
 
-import textwrap
 import time
 from collections.abc import Iterator
 
 from hmpd.cpulist import format_cpus
 from hmpd.service.wire import Message
-from hmpd.text import printable, table
+from hmpd.text import printable, table, wrap
 
-WIDTH = 80
 BAR = 20
 MAX_NAMED = 6  # threads in a list of those that share a reason
 
@@ -164,8 +162,8 @@ def _explained(thread: Message) -> str:
     title = f"Thread {thread['tid']} ({thread['name']})"
     if thread["tid"] != thread["pid"]:
         title += f" of process {thread['pid']} ({thread['program']})"
-    lines = (_wrapped(text, "  ", "  ") for text in _sentences(thread))
-    return "\n".join((_wrapped(f"{title}:", "", ""), *lines))
+    lines = (wrap(text, "  ") for text in _sentences(thread))
+    return "\n".join((wrap(f"{title}:"), *lines))
 
 
 def _sentences(thread: Message) -> Iterator[str]:
@@ -195,22 +193,11 @@ def _listing(names: list[str]) -> str:
 
 
 def _paragraph(title: str, text: str) -> str:
-    return f"{_wrapped(f'{title}:', '', '')}\n{_wrapped(text, '  ', '  ')}"
+    return "\n".join((wrap(f"{title}:"), wrap(text, "  ")))
 
 
 def _labelled(label: str, text: str) -> str:
-    return _wrapped(text, label.ljust(10), " " * 10)
-
-
-def _wrapped(text: str, first: str, rest: str) -> str:
-    return textwrap.fill(
-        printable(text),
-        WIDTH - 1,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return wrap(text, label.ljust(10))
 
 
 def _clipped(text: str, most: int) -> str:
