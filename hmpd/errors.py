@@ -23,4 +23,4 @@ def unknown(what: str, value: str, valid: Iterable[str]) -> str:
     problem = f"unknown {what} {value[:80]!r}"
     if nearest := get_close_matches(value[:80].lower(), names, n=1, cutoff=0.5):
         return f"{problem}; did you mean {nearest[0]!r}?"
-    return f"{problem}; choose from {', '.join(names)}" if names else problem
+    return f"{problem}; choose from {', '.join(names)}" if 0 < len(names) <= 50 else problem

@@ -1,21 +1,22 @@
 """The settings, as frozen values. `hmpd.toml` documents every key; `load` reads the files."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from hmpd.cpulist import parse_classes
 from hmpd.errors import InputError, unknown
-from hmpd.model import MAX_CLASSES, Machine
+from hmpd.model import MAX_CLASSES, Machine, class_names
 from hmpd.schema import Between
 
 LEARN, IGNORE = "learn", "ignore"
 MATCHERS = ("program", "thread", "user", "cgroup", "unit")
 MAX_RULES = 1000
 MAX_PATTERN = 256
+NEEDS_WATTS = "learning.objective 'efficiency' needs each class's power in [power.watts]"
 
-_PLACES = re.compile(r"learn|ignore|all|big|little|middle[1-6]?")
+_CLASSES = ("big", "middle", "little", "all")  # the usual ones, which a message offers
+_ANY_CLASS = {name for count in range(1, MAX_CLASSES + 1) for name in class_names(count)}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class PowerSettings:
     watts: Mapping[str, Annotated[float, Between(0.001, 1000)]] = field(default_factory=dict)
     base_watts: Annotated[float, Between(0, 10000)] = 0.0
 
+    def __post_init__(self) -> None:
+        for name in self.watts:
+            if name not in _ANY_CLASS:
+                raise ValueError(f"watts: {unknown('class', name, _CLASSES)}")
+
 
 @dataclass(frozen=True)
 class AuditSettings:
@@ -77,7 +83,7 @@ class Rule:
 
     program: str | None = None
     thread: str | None = None
-    user: str | None = None
+    user: str | int | None = None
     cgroup: str | None = None
     unit: str | None = None
     place: str = LEARN
@@ -87,14 +93,17 @@ class Rule:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "place", self.place.lower())
-        if not _PLACES.fullmatch(self.place):
-            valid = (LEARN, IGNORE, "big", "middle", "little", "all")
-            raise ValueError(unknown("place", self.place, valid))
+        if self.place not in (LEARN, IGNORE, *_ANY_CLASS):
+            raise ValueError(unknown("place", self.place, (LEARN, IGNORE, *_CLASSES)))
+        if isinstance(self.user, str) and self.user.isdecimal() and len(self.user) < 20:
+            object.__setattr__(self, "user", int(self.user))
+        if isinstance(self.user, int) and not 0 <= self.user < 2**32:
+            raise ValueError(f"user: {self.user!r:.80} is no uid")
         patterns = {key: text for key in MATCHERS if (text := getattr(self, key)) is not None}
         if not patterns:
             raise ValueError(f"it matches nothing; give one of {', '.join(MATCHERS)}")
         for key, pattern in patterns.items():
-            if not 0 < len(pattern) <= MAX_PATTERN:
+            if not 0 < len(str(pattern)) <= MAX_PATTERN:
                 raise ValueError(f"{key} must have 1 to {MAX_PATTERN} characters: {pattern!r:.80}")
 
 
@@ -107,19 +116,27 @@ class Settings:
     audit: AuditSettings = AuditSettings()
     metrics: MetricsSettings = MetricsSettings()
     rule: tuple[Rule, ...] = ()
+    origins: Mapping[str, str] = field(default_factory=dict, compare=False)  # the files, by key
+
+    def error(self, key: str, problem: object) -> InputError:
+        """An error that names the files which set a key such as `power.watts`, if any did."""
+        return InputError(f"{self.origins[key]}: {problem}" if key in self.origins else problem)
 
     def check_against(self, machine: Machine) -> None:
-        """Raise InputError if a setting names a class that this machine does not have."""
+        """Raise InputError if a setting cannot apply to this machine and its samples."""
         for number, rule in enumerate(self.rule, 1):
-            if rule.place not in (valid := (*machine.named, LEARN, IGNORE)):
-                place = rule.origin or f"rule[{number}]"
-                raise InputError(f"{place}: {unknown('place', rule.place, valid)}")
+            place = rule.origin or f"rule[{number}]"
+            if rule.place not in (LEARN, IGNORE, *machine.named):
+                raise InputError(f"{place}: {_absent(rule.place, machine)}")
+            if isinstance(rule.user, str):  # only `load` has this machine's users to look up
+                raise InputError(f"{place}: user: expected a uid here, not {rule.user!r:.80}")
         for name in self.power.watts:
             if name not in machine.named:
-                raise InputError(f"power.watts: {unknown('class', name, machine.named)}")
-        missing = [name for name in machine.named if name not in self.power.watts]
+                raise self.error("power.watts", f"power.watts: {_absent(name, machine)}")
+        missing = ", ".join(name for name in machine.named if name not in self.power.watts)
         if self.learning.objective == "efficiency" and missing:
-            raise InputError(f"{NEEDS_WATTS}; it has none for {', '.join(missing)}")
+            raise self.error("learning.objective", f"{NEEDS_WATTS}; it has none for {missing}")
 
 
-NEEDS_WATTS = "learning.objective 'efficiency' needs each class's power in [power.watts]"
+def _absent(name: str, machine: Machine) -> str:
+    return f"this machine has no class {name!r}, only {', '.join(map(repr, machine.named))}"

@@ -14,6 +14,8 @@ DEFAULT_IGNORE = tuple(
     Rule(program=pattern, place=IGNORE, reason=reason, origin="the default ignore list")
     for pattern, reason in {
         "*.[eE][xX][eE]": "some games under Wine crash when the kind of core changes",
+        "????????????.[eE][xX]": "a Wine program, whose name the kernel cut short",
+        "?????????????.[eE]": "a Wine program, whose name the kernel cut short",
         "wine*": "Wine passes its mask on to the games that it starts",
         "rr": "rr's counters work on one kind of core only",
         "perf": "moving a benchmark spoils its timings",
@@ -37,7 +39,7 @@ class Rules:
             if (
                 (rule.program is None or _matches_comm(program, rule.program))
                 and (rule.thread is None or _matches_comm(name, rule.thread))
-                and (rule.user is None or rule.user == str(uid))
+                and (rule.user is None or rule.user == uid)
                 and (rule.cgroup is None or _matches_cgroup(cgroup, rule.cgroup))
                 and (rule.unit is None or _matches_unit(cgroup, rule.unit))
             ):
@@ -47,7 +49,11 @@ class Rules:
 
 def _matches_comm(comm: str, pattern: str) -> bool:
     """The kernel cuts names short, so a name written in full matches what is left of it."""
-    return fnmatchcase(comm, pattern) or comm == os.fsdecode(os.fsencode(pattern)[:COMM_BYTES])
+    return fnmatchcase(comm, pattern) or comm == _as_comm(pattern)
+
+
+def _as_comm(name: str) -> str:
+    return os.fsdecode(name.encode(errors="replace")[:COMM_BYTES])
 
 
 def _matches_cgroup(cgroup: str, pattern: str) -> bool:
@@ -62,7 +68,7 @@ def _subtree(pattern: str) -> str:
 def _matches_unit(cgroup: str, pattern: str) -> bool:
     """As for systemctl, a bare name means a service."""
     return any(
-        fnmatchcase(part, pattern) or part == f"{pattern}.service"
+        fnmatchcase(part, pattern) or fnmatchcase(part, f"{pattern}.service")
         for part in cgroup.split("/")
         if part.endswith(_UNIT_KINDS)
     )

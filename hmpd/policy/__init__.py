@@ -37,7 +37,17 @@ def find_policy(name: str) -> type[Policy]:
 
 def make_policy(machine: Machine, settings: Settings) -> Policy:
     """The configured policy, knowing nothing yet."""
-    return find_policy(settings.learning.policy)(machine, settings)
+    name = settings.learning.policy
+    try:
+        kind = find_policy(name)
+    except InputError as error:
+        raise settings.error("learning.policy", error) from None
+    try:
+        return kind(machine, settings)
+    except InputError as error:
+        raise settings.error("learning.options", error) from None
+    except Exception as error:  # a policy may be anyone's code, and a reload must survive it
+        raise HmpdError(f"the policy {name!r} failed to start: {error!r}") from error
 
 
 def _plug_ins() -> dict[str, str]:

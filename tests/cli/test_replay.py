@@ -187,7 +187,7 @@ def test_a_damaged_model_is_set_aside(cli, stream, store):
         (["-", "--policy", "cmak"], "did you mean 'cmac'?"),
         (["-", "--continue"], "needs --state-dir"),
         (["."], "recording.jsonl: No such file"),
-        (["s.jsonl", "--config", "c.toml"], "c.toml: rule[1]: unknown place 'middle'"),
+        (["s.jsonl", "--config", "c.toml"], "c.toml: rule[1]: this machine has no class 'middle'"),
         (["s.jsonl", "--report", "absent/r.html"], "there is no folder absent"),
     ],
 )
