@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from hmpd.model import CpuSet, Machine, Masks, Notice, Reason, Sample, ThreadSample
 from hmpd.text import printable
 
-FAIR_POLICIES = frozenset({os.SCHED_OTHER, os.SCHED_BATCH, os.SCHED_IDLE})
+SCHED_EXT = 7
+FAIR_POLICIES = frozenset({os.SCHED_OTHER, os.SCHED_BATCH, os.SCHED_IDLE, SCHED_EXT})
 MAX_REMEMBERED = 4096  # threads that were taken over; the oldest are forgotten
 
 
@@ -32,10 +33,8 @@ class Guard:
                 if reason := _objection(thread):
                     reasons[thread.tid] = reason
         self._managed = managed
-        for identity in (
-            [i for i in self._taken_over if i[0] in sample.ended] if sample.ended else ()
-        ):
-            del self._taken_over[identity]
+        if sample.ended:
+            self._taken_over = {i: None for i in self._taken_over if i[0] not in sample.ended}
         return reasons, notices
 
     def grant(
@@ -45,7 +44,7 @@ class Guard:
         granted = {}
         for tid, cpus in wanted.items():
             if thread := touchable.get(tid):
-                mask = machine.cpus.intersection(cpus)
+                mask = frozenset(map(int, machine.cpus.intersection(cpus)))  # not numpy's ints
                 if mask := mask if thread.cpuset is None else mask & thread.cpuset:
                     granted[thread.tid] = mask
                     self._managed[thread.tid] = thread.start_ns

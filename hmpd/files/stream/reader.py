@@ -2,6 +2,7 @@
 
 import codecs
 import logging
+from collections import OrderedDict
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
@@ -9,7 +10,13 @@ from typing import IO, Any
 from hmpd.errors import InputError
 from hmpd.files import fields
 from hmpd.files.fields import FieldError
-from hmpd.files.stream.lines import MIN_INTERVAL_S, Header, header_from_json, sample_checks
+from hmpd.files.stream.lines import (
+    MAX_THREADS,
+    MIN_INTERVAL_S,
+    Header,
+    header_from_json,
+    sample_checks,
+)
 from hmpd.model import Sample
 from hmpd.text import printable
 
@@ -47,6 +54,7 @@ class _Parser:
         self.recorded = False
         self.interval_s: float | None = None
         self._time_s: float | None = None
+        self._leader_nice: OrderedDict[int, int] = OrderedDict()  # as last listed, by pid
         # Every class so far: after hotplug, counters and pins may still name one that has gone.
         self._class_names: dict[str, object] = {}
         self._checks = sample_checks(self._class_names)
@@ -69,4 +77,21 @@ class _Parser:
             raise problem.within("time_s")
         self._time_s = found["time_s"]
         found.setdefault("elapsed_s", since if since >= MIN_INTERVAL_S else self.interval_s)
-        return Sample(**found)
+        # A recording's threads carry their leader's nice already, even one changed in its sleep.
+        return Sample(**found) if self.recorded else self._with_leader_nice(Sample(**found))
+
+    def _with_leader_nice(self, sample: Sample) -> Sample:
+        """A leader speaks for its process, also while it sleeps and is not listed."""
+        known = self._leader_nice
+        for tid in sample.ended:
+            known.pop(tid, None)
+        known.update((t.pid, t.nice) for t in sample.threads if t.tid == t.pid)
+        threads = []
+        for thread in sample.threads:
+            if thread.pid in known:
+                known.move_to_end(thread.pid)
+            nice = known.get(thread.pid, thread.nice)
+            threads.append(thread if nice == thread.nice else thread._replace(nice=nice))
+        while len(known) > MAX_THREADS:
+            known.popitem(last=False)
+        return sample._replace(threads=threads)
