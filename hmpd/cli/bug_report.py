@@ -24,7 +24,7 @@ from hmpd.files.aliases import Aliases
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Recorder
 from hmpd.linux.backend import LinuxBackend
-from hmpd.linux.topology import topology_files
+from hmpd.linux.topology import read_topology, topology_files
 from hmpd.paths import default_state_dir
 from hmpd.policy import make_policy
 from hmpd.text import printable
@@ -72,19 +72,24 @@ def run(args: argparse.Namespace) -> int:
     if "proc/cpuinfo" in files:
         files["proc/cpuinfo"] = _SERIAL_NUMBER.sub(b"", files["proc/cpuinfo"])
     versions = _versions() | ({"host": platform.node()} if args.keep_names else {})
+    detected = False
     try:
+        detected = bool(read_topology())
         files[archive.RECORDING], versions["counters"] = _record(settings, args)
-    except InputError:
-        raise
     except Exception as error:  # this may be the very bug
-        log.warning("the report has no recording: %s", printable(repr(error)))
-        versions["recording"] = f"failed: {type(error).__name__}"
+        if detected and isinstance(error, InputError):  # a wrong option or rule
+            raise
+        kind = type(error).__name__
+        log.warning("the report has no recording: %s", printable(f"{kind}: {error}"))
+        versions["recording" if detected else "topology"] = f"failed: {kind}"
     files["versions.json"] = json.dumps(versions, indent=2).encode() + b"\n"
     data = archive.pack(files)
     with open(args.file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(data)
     result = {"path": str(args.file), "bytes": len(data), "names_kept": args.keep_names}
-    print(json.dumps(result) if args.json else _as_text(args.file, len(data), args.keep_names))
+    print(
+        json.dumps(result) if args.json else _as_text(args, len(data), archive.RECORDING in files)
+    )
     return 0
 
 
@@ -128,12 +133,11 @@ def _versions() -> dict[str, str]:
     return found
 
 
-def _as_text(path: Path, size: int, names_kept: bool) -> str:
-    word = printable(shlex.quote(str(path)))
-    names = "kept" if names_kept else "replaced"
+def _as_text(args: argparse.Namespace, size: int, recorded: bool) -> str:
+    word = printable(shlex.quote(str(args.file)))
+    names = "kept" if args.keep_names else "replaced"
     return (
         f"Wrote {word} ({size / 1000:.0f} kB).\n"
         f"The names of programs, threads, cgroups and users are {names}. To look inside:\n"
-        f"  hmpd topology --root {word}\n"
-        f"  hmpd replay {word}"
+        f"  hmpd topology --root {word}" + f"\n  hmpd replay {word}" * recorded
     )

@@ -8,6 +8,11 @@ import tarfile
 
 import pytest
 
+from hmpd.cli.main import main
+from hmpd.errors import InputError
+from hmpd.files.archive import as_root
+from hmpd.linux.topology import read_topology
+
 WORKER = """
 import os
 os.sched_setaffinity(0, range(1024))  # an inherited narrow mask would exempt it from the rule
@@ -53,3 +58,19 @@ def test_bad_usage(hmpd, tmp_path, words):
     done = hmpd("bug-report", *words, cwd=tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert words[-1] in done.stderr
+
+
+def test_a_machine_that_defeats_detection_can_be_reported(tmp_path, monkeypatch, capsys):
+    def fail(cpus):
+        raise InputError("a strange machine")
+
+    monkeypatch.setattr("hmpd.linux.topology.classify", fail)
+    path = tmp_path / "r.tar.gz"
+    assert main(["bug-report", str(path)]) == 0
+    assert "hmpd replay" not in capsys.readouterr().out
+    with tarfile.open(path) as archive:
+        versions = json.load(archive.extractfile("hmpd-bug-report/versions.json"))
+    assert versions["topology"] == "failed: InputError"
+    monkeypatch.undo()  # the fault is mended
+    with as_root(path) as root:
+        assert read_topology(root).machine == read_topology().machine

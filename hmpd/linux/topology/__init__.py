@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -33,10 +34,13 @@ def read_topology(root: Path = Path("/"), classes: str | None = None) -> Topolog
 
 
 def topology_files(root: Path = Path("/")) -> list[Path]:
-    """Every file that detection reads. A copy of them gives the same classes."""
+    """Every file that detection reads. A copy of them gives the same classes, or the same fault."""
     sysfs = Sysfs(root)
-    _read(sysfs, None)
-    sysfs.possible()  # an override is checked against these
+    with suppress(Exception):
+        _read(sysfs, None)
+    with suppress(InputError):
+        sysfs.possible()  # an override is checked against these
+    read_cpuinfo(sysfs)  # it names the machine, however early detection failed
     return [root / name for name in sorted(sysfs.files_read)]
 
 
