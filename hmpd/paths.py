@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from hmpd.errors import InputError
+
 SERVICE_RUNTIME_DIR = Path("/run/hmpd")
 SERVICE_STATE_DIR = Path("/var/lib/hmpd")
 _PRIVATE_PREFIX = "hmpd-exec-"
@@ -12,8 +14,8 @@ def default_runtime_dir() -> Path:
     """For the ledger, lock and sockets: the service's folder, or else this user's own."""
     if _may_serve(SERVICE_RUNTIME_DIR):
         return SERVICE_RUNTIME_DIR
-    if (session := os.environ.get("XDG_RUNTIME_DIR")) and _is_ours(Path(session)):
-        return Path(session, "hmpd")
+    if session := _session_dir():
+        return session / "hmpd"
     return Path(f"/tmp/hmpd-{os.geteuid()}")
 
 
@@ -21,7 +23,10 @@ def default_state_dir() -> Path:
     """For models: the service's folder, or else this user's own."""
     if _may_serve(SERVICE_STATE_DIR):
         return SERVICE_STATE_DIR
-    return Path(os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser(), "hmpd")
+    try:
+        return (_folder_in("XDG_STATE_HOME") or Path("~/.local/state").expanduser()) / "hmpd"
+    except RuntimeError:  # as for an arbitrary uid in a container
+        raise InputError("this user has no home folder for models; give --state-dir") from None
 
 
 def make_private_runtime_dir() -> Path:
@@ -39,8 +44,19 @@ def private_runtime_dirs() -> list[Path]:
 
 def _private_parent() -> Path:
     """Not TMPDIR, which may be too long for a socket's address."""
-    session = Path(os.environ.get("XDG_RUNTIME_DIR") or "/tmp")
-    return session if _is_ours(session) else Path("/tmp")
+    return _session_dir() or Path("/tmp")
+
+
+def _session_dir() -> Path | None:
+    """`su` and `sudo -E` leave the variable naming another user's folder."""
+    session = _folder_in("XDG_RUNTIME_DIR")
+    return session if session and _is_ours(session) else None
+
+
+def _folder_in(variable: str) -> Path | None:
+    """A relative path counts as none, since each process would take it for another folder."""
+    folder = Path(os.environ.get(variable, ""))
+    return folder if folder.is_absolute() else None
 
 
 def _is_ours(path: Path) -> bool:
