@@ -4,11 +4,17 @@ from collections.abc import Sequence
 from functools import cache
 from heapq import heapify, heappop, heappush
 from itertools import permutations
+from typing import NamedTuple
 
 LONGEST_CYCLE = 4  # which makes the answer exact on up to four classes
 
 
-def assign(ranks: Sequence[int], values: Sequence[Sequence[float]]) -> list[int]:
+class Assignment(NamedTuple):
+    ranks: list[int]
+    margins: list[float]  # what a seat on each class is worth over the next; not finite if unknown
+
+
+def assign(ranks: Sequence[int], values: Sequence[Sequence[float]]) -> Assignment:
     """Each occupant's new class, given its class now and its value on each.
 
     This is a transport problem with few destinations, solved by cancelling cycles: while passing
@@ -40,7 +46,8 @@ def assign(ranks: Sequence[int], values: Sequence[Sequence[float]]) -> list[int]
             for other, queue in enumerate(queues[target]):
                 if other != target:
                     heappush(queue, (values[who][target] - values[who][other], who))
-    return placed
+    margins = [(loss(rank, rank + 1) - loss(rank + 1, rank)) / 2 for rank in range(count - 1)]
+    return Assignment(placed, margins)
 
 
 @cache

@@ -6,6 +6,7 @@ from math import inf
 
 from hmpd.policy.cmac.assignment import assign
 from hmpd.policy.cmac.bid import Bid
+from hmpd.policy.cmac.foresight import Foresight
 from hmpd.policy.cmac.groups import plans
 from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.objective import Throughput
@@ -19,6 +20,7 @@ MOST_GROUPS = 4  # that look for a new pace in one interval
 class Auction:
     def __init__(self, load: Load, objective: Throughput, exploration: float) -> None:
         self._load, self._objective, self._exploration = load, objective, exploration
+        self._foresight = Foresight(load)
         # Moves onto idle fast cores are spaced out: the kernel may know why it left them idle.
         self._pause = self._since_idle_move = 1
 
@@ -30,6 +32,8 @@ class Auction:
         toll = max(self._objective.least_gain, cost / PAYBACK)
         groups = defaultdict(list)
         for index, bid in enumerate(bids):
+            if self._objective.looks_ahead:
+                bid.urgency = self._foresight.urgency(bid, weights[bid.track.thread.tid])
             if bid.track.thread.pid in coupled:
                 groups[bid.track.thread.pid].append(index)
         ranks = [bid.track.rank for bid in bids]
@@ -49,21 +53,26 @@ class Auction:
             totals = []
             for plan in options:
                 adopt(members, plan)
-                totals.append(sum(map(list.__getitem__, offers, assign(ranks, offers))))
+                totals.append(sum(map(list.__getitem__, offers, assign(ranks, offers).ranks)))
             adopt(members, options[totals.index(max(totals))])
-        placed = assign(ranks, offers)
+        placed, margins = assign(ranks, offers)
+        self._foresight.note_margins(margins)
         self._note_idle_move(placed[len(bids) :] != ranks[len(bids) :])
         return placed[: len(bids)]
 
     def _offer(self, bid: Bid, weights: Mapping[int, float], toll: float) -> list[float]:
         """What the assignment maximises: worth, with optimism for a move, less the move's cost."""
         track, optimism = bid.track, self._exploration
-        weight = weights[track.thread.tid] * self._objective.claim(track)
+        weight = weights[track.thread.tid] * self._objective.claim(track) * bid.urgency
         worth, extra = self._objective.worth(bid), optimism * bid.hope - toll
         row = [weight * (w + optimism * d + extra) for w, d in zip(worth, bid.doubts, strict=True)]
         row[track.rank] += weight * toll
         for rank in bid.barred:
             row[rank] -= BARRED * weight
+        if not (track.measured or self._objective.may_guess):  # then only an idle core will do
+            for rank, idle in enumerate(self._load.idle_cores):
+                if rank > track.rank or (rank < track.rank and not idle):
+                    row[rank] = -inf
         if (cpuset := track.thread.cpuset) is not None:
             for rank, core in enumerate(self._load.machine.classes):
                 if rank != track.rank and not core.cpus & cpuset:

@@ -22,6 +22,8 @@ class Bid:
     speeds: list[float]  # as a share of the best that it could use
     doubts: list[float]  # how much better than believed a move there could turn out
     supplies: list[float]  # the speed that it could have, in any unit, if it never slept
+    believed: Sequence[float]  # its speeds on an empty machine, unless it is ever satisfied
+    urgency: float = 1.0
     hope: float = 0.0  # a doubt that holds wherever it goes
     barred: Sequence[int] = ()
 
@@ -46,11 +48,8 @@ class Bid:
 
 def make_bid(track: Track, outlook: Outlook, load: Load) -> Bid:
     supplies = [speed * part for speed, part in zip(outlook.speeds, load.supply, strict=True)]
-    best = max(outlook.speeds)
-    if (demand := track.demand() * load.clock[track.rank]) < best:
-        speeds = [min(supply / demand, 1.0) for supply in supplies]
-    else:
-        speeds = [supply / best for supply in supplies]
+    demand = track.demand() * load.clock[track.rank] * outlook.speeds[track.rank]
+    speeds = [min(supply / demand, 1.0) for supply in supplies] if demand < 1 else supplies
     here, doubts = speeds[track.rank], [0.0] * len(speeds)
     # A blend of two phases will not come again. The longer a phase has lasted, the longer an answer
     # will be of use.
@@ -60,4 +59,4 @@ def make_bid(track: Track, outlook: Outlook, load: Load) -> Bid:
             # A thread that would be satisfied on both classes has nothing to find.
             if deviation > SETTLED and (slower := min(speeds[rank], here)) < 1:
                 doubts[rank] = optimism * slower * (deviation - SETTLED)
-    return Bid(track, speeds, doubts, supplies)
+    return Bid(track, speeds, doubts, supplies, outlook.speeds if demand >= 1 else ())

@@ -16,7 +16,7 @@ class Why(Enum):
     QUOTA = "Its cgroup's quota (CPUQuota=, cpu.max) holds it back, so it is left to the kernel."
     BANNED = "It is left to the kernel: {harm}."
     WATCHED = "It is only watched for now."
-    BLIND = "With neither counters nor progress reports, its speedup is a guess from capacities."
+    BLIND = "With neither counters nor progress reports, its speedup cannot be measured."
     STAYS = "It stays on {here}: no exchange with a thread on another class would gain anything."
     HELD = "It is held on {here}, because the kernel would move it to where it is worth less."
     EXPLORES = "It goes to {there} to measure its speed there, which could change who gets what."

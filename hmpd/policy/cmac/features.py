@@ -1,6 +1,6 @@
 """Turns a thread's sample into a reading, and a reading into its cells in the five tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from math import floor, log
 from typing import NamedTuple
@@ -17,6 +17,8 @@ PHASE_TILE = (0.35, 0.6, 0.6)
 THREAD_TILE = (0.35, 0.6, 0.6)
 
 _ACTION_STRIDE = 0x1E3779B97F4A7C1  # odd, so each action has its own slot
+_PRIME, _MULTIPLIER = (1 << 61) - 1, 0x1B873593CC9E2D51
+_MISSING = 1 << 20
 
 
 class Unit(NamedTuple):
@@ -38,42 +40,49 @@ def read(
     work = (thread.progress or 0) * counted_ns / thread.run_ns if reports else instructions
     if not work:
         return None
-    features: Features = [log(work) - log(cycles or counted_ns * clock)]
-    for name in ("llc_misses", "branch_misses"):
-        misses = counts.get(name)
-        known = misses is not None and instructions
-        features.append(log(misses / instructions + MISS_FLOOR) if known else None)
+    features: Features = [log(work) - log(cycles or counted_ns * clock), None, None]
+    if instructions:
+        if (misses := counts.get("llc_misses")) is not None:
+            features[1] = log(misses / instructions + MISS_FLOOR)
+        if (misses := counts.get("branch_misses")) is not None:
+            features[2] = log(misses / instructions + MISS_FLOOR)
     return UNITS[reports, bool(cycles)], features
 
 
 def program_key(uid: int, program: str, thread_name: str) -> int:
-    return _hash(uid, program, thread_name)
+    """The same in every run, and too hard to forge for one user to pose as another."""
+    name = ascii((uid, program, thread_name)).encode()
+    return int.from_bytes(blake2b(name, digest_size=8).digest())
 
 
 def state_keys(
     program: int, twin: int, rank: int, unit: Unit, saturated: bool, features: Features
 ) -> Cells:
     """The state's key in each table. `twin` numbers the live threads that share a name."""
-    where = rank, *unit
+    anyone = _mix(1, (rank, *unit))
+    own = _mix(anyone, (program,))
     shared = not unit.reports  # reports can lie, so they reach only their own program
     return (
-        shared and _hash(*where),
-        shared and _hash(*where, saturated, *_tile(features, COUNTERS_TILE, 0.25)),
-        _hash(*where, program),
-        _hash(*where, program, *_tile(features, PHASE_TILE, 0.0)),
-        _hash(*where, program, twin, *_tile(features, THREAD_TILE, 0.5)),
+        shared and anyone,
+        shared and _tile(anyone + saturated, features, COUNTERS_TILE, 0.25),
+        own,
+        _tile(own, features, PHASE_TILE, 0.0),
+        _tile(own + twin, features, THREAD_TILE, 0.5),
     )
 
 
 def with_action(state: Cells, rank: int) -> Cells:
-    return [key and key + rank * _ACTION_STRIDE for key in state]
+    step = rank * _ACTION_STRIDE
+    return [key and key + step for key in state]
 
 
-def _tile(features: Features, widths: Sequence[float], offset: float) -> list[int | None]:
+def _tile(key: int, features: Features, widths: Sequence[float], offset: float) -> int:
     pairs = zip(features, widths, strict=True)
-    return [None if x is None else floor(x / width + offset) for x, width in pairs]
+    return _mix(key, [_MISSING if x is None else floor(x / width + offset) for x, width in pairs])
 
 
-def _hash(*parts: object) -> int:
-    """62 bits that are the same in every run and on every platform, unlike `hash`."""
-    return int.from_bytes(blake2b(ascii(parts).encode(), digest_size=8).digest()) >> 2 or 1
+def _mix(key: int, numbers: Iterable[int]) -> int:
+    """A polynomial hash, which unlike `hash` is the same on every platform."""
+    for number in numbers:
+        key = (key * _MULTIPLIER + number) % _PRIME
+    return key * _MULTIPLIER % _PRIME or 1

@@ -33,6 +33,7 @@ def plans(bids: Sequence[Bid]) -> Iterator[list[Bid]]:
                 bid,
                 speeds=[pace / best] * len(row),
                 doubts=[0.0] * len(row),
+                urgency=1.0,
                 hope=doubt,
                 barred=[rank for rank, limit in enumerate(row) if limit < SLACK * pace],
             )

@@ -20,6 +20,7 @@ REFRESH = 16  # the most intervals for which a thread goes without what others h
 SPINNING = 0.55  # a fall in every log miss ratio that no cache or predictor explains
 OUTDATED = 0.1  # the chance that a saved model no longer holds, before any of it is checked
 OUTDATED_VARIANCE = 0.3**2
+NEGLIGIBLE = 0.002
 LONGEST_STALL = 3
 SIBLING_DOUBT = 0.05
 
@@ -30,11 +31,9 @@ class Learner:
         self.tables = Tables()
         self.move_cost = MoveCost(options.move_cost)
         self.miss_shift = MissShift(len(machine.classes))
-        capacities = [core.capacity for core in machine.classes]
-        self._by_capacity = [
-            Outlook([other / own for other in capacities], [0.0] * len(capacities))
-            for own in capacities
-        ]
+        best = max(core.capacity for core in machine.classes)
+        by_capacity = [core.capacity / best for core in machine.classes]
+        self._by_capacity = Outlook(by_capacity, [0.0] * len(by_capacity))
         self._odds_outdated = OUTDATED / (1 - OUTDATED)
         self._weigh(1.0)
 
@@ -56,7 +55,8 @@ class Learner:
 
     def _move(self, track: Track, left: Stay, arrived: Stay) -> None:
         # The next action is now known, so the last move's update gets its bootstrap term.
-        self._teach(track, left, next_rank=arrived.rank)
+        if self.options.discount**left.length > NEGLIGIBLE:
+            self._teach(track, left, next_rank=arrived.rank)
         track.lessons = []
         track.earlier[left.rank] = left
         track.earlier.pop(arrived.rank, None)
@@ -75,13 +75,13 @@ class Learner:
 
     def _stay(self, track: Track, stay: Stay, seen: Stay) -> None:
         just_moved = stay.length == 1 and track.earlier
-        if not track.claims:
-            self.load.note_sibling(stay.speed - seen.speed, seen.sibling_load - stay.sibling_load)
+        if not stay.unit.reports:
+            if more_load := seen.sibling_load - stay.sibling_load:
+                self.load.note_sibling(stay.speed - seen.speed, more_load)
             if just_moved and not self._mismatch(stay, seen):
                 self.move_cost.note_recovery(stay.speed, seen.speed)
         stay.sibling_load = seen.sibling_load
-        if stay.admits(seen.features, track.noise):
-            stay.add(seen.features)
+        if stay.extend(seen.features, track.noise):
             if stay.length in REVISIONS:
                 self._begin(track, stay)
             return
@@ -89,6 +89,7 @@ class Learner:
         if just_moved:  # the phase may have changed during the move
             stay.mixed = True
             self._teach(track, stay)
+        track.phase_age = 1
         self.forget(track)
         self._begin(track, seen)
 
@@ -104,7 +105,7 @@ class Learner:
 
     def outlook(self, track: Track) -> Outlook:
         if not (track.stay and track.measured):  # with nothing to measure, nothing is explored
-            return self._by_capacity[track.rank]
+            return self._by_capacity
         if not track.outlook or track.outlook.expires <= self.tables.clock:
             track.outlook = self.compare(track.stay)
         return track.outlook
@@ -132,7 +133,8 @@ class Learner:
         if not (reading := read(thread, counts, track.reports, load.clock[rank])):
             return None
         seen = Stay(rank, *reading, load.sibling_load(thread.cpu))
-        seen.features[0] = seen.speed + load.sibling_cost * seen.sibling_load
+        if seen.sibling_load:
+            seen.features[0] = seen.speed + load.sibling_cost * seen.sibling_load
         return seen
 
     def _begin(self, track: Track, stay: Stay) -> None:
@@ -203,12 +205,13 @@ class Learner:
         )
 
     def compare(self, stay: Stay) -> Outlook:
-        outlook = Outlook([], [], self.tables.clock + min(stay.length, REFRESH))
+        logs, deviations = [], []
         for rank in range(len(self.machine.classes)):
             mean, variance = self._value(stay, rank)
-            outlook.speeds.append(exp(mean + self._clock_term(stay, rank)))
-            outlook.deviations.append(sqrt(variance))
-        return outlook
+            logs.append(mean + self._clock_term(stay, rank))
+            deviations.append(sqrt(variance))
+        best, expires = max(logs), self.tables.clock + min(stay.length, REFRESH)
+        return Outlook([exp(value - best) for value in logs], deviations, expires)
 
     def _value(self, stay: Stay, rank: int) -> Belief:
         """Q. Staying changes nothing, so it needs no entry."""

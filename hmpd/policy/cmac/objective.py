@@ -17,6 +17,8 @@ class Throughput:
 
     least_gain = 0.003  # of a thread's best speed, for which it is worth moving
     opposes_kernel = False  # whether it may want a slow core while a fast one is idle
+    may_guess = False  # whether it moves threads whose speed cannot be measured
+    looks_ahead = True  # whether a thread's later phases count
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine, self.settings = machine, settings
@@ -37,6 +39,8 @@ class Fairness(Throughput):
     """The claim of a thread that has fallen behind grows until it gets its turn."""
 
     least_gain = 0.12  # this sets the length of a turn
+    may_guess = True
+    looks_ahead = False
 
     def survey(self, bids: Sequence[Bid]) -> None:
         speeds = [bid.speeds[bid.track.rank] for bid in bids]
@@ -53,6 +57,7 @@ class Efficiency(Throughput):
     """Work per joule. Charging for power at today's ratio raises that ratio (Dinkelbach's method)."""
 
     opposes_kernel = True
+    looks_ahead = False
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)

@@ -21,7 +21,7 @@ from hmpd.policy.cmac.trust import Trust
 from hmpd.policy.cmac.verdicts import Verdicts
 from hmpd.ports import Arrays, Policy, Snapshot
 
-SHARING = 9
+SHARING = 0.05
 
 
 class Cmac(Policy):
@@ -110,7 +110,10 @@ class Cmac(Policy):
             return None if verdict.coupled else Why.BANNED
         if track.busy_for < self._options.patience and not self._learner.knows(track):
             return Why.NEW
-        return Why.WATCHED if track.stalled else None
+        if track.measured or self._objective.may_guess:
+            return Why.WATCHED if track.stalled else None
+        stranded = track.wanted > SATURATED and any(self._load.idle_cores[: track.rank])
+        return None if stranded else Why.BLIND
 
     def _outlook(self, track: Track) -> Outlook:
         if track.thread.uid in self._trust.over_bound and track.claims:
@@ -142,7 +145,9 @@ class Cmac(Policy):
         return (worth[track.rank] > rival or bool(bid.barred)) and self._holding.harmless(track)
 
     def _why_moved(self, bid: Bid, rank: int) -> Why:
-        if self._load.idle_cores[rank]:
+        if self._load.idle_cores[rank] and (
+            rank < bid.track.rank or self._objective.opposes_kernel
+        ):
             return Why.TO_IDLE
         if confidence(self._outlook(bid.track).deviations[rank]) < 0.5:
             return Why.EXPLORES
@@ -156,8 +161,6 @@ class Cmac(Policy):
         verdict = self._verdicts.standing.get(track.thread.pid)
         if verdict and verdict.coupled and tid in self._why:
             why = Why.GROUPED
-        elif why is Why.STAYS and not track.measured:
-            why = Why.BLIND
         here, there = classes[track.rank].name, classes[rank].name
         sentence = why.value.format(here=here, there=there, harm=verdict and verdict.why)
         if not (track.stay and track.measured):

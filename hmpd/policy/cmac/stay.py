@@ -9,7 +9,11 @@ from hmpd.policy.cmac.tables import Cells
 PHASE_CHANGE = 3.5  # deviations from the stay's mean that end it
 MIXED = 0.2**2  # variance of a speed that may be a blend of two phases
 FLOOR = 0.008**2  # variance that no averaging removes
+LEAST_NOISE = 0.004
 LONGEST_MEAN = 32
+
+# A reading strays further from a short mean than from the truth.
+_NARROWING = [sqrt(n / (n + 1)) for n in range(LONGEST_MEAN + 1)]
 
 
 @dataclass(slots=True)
@@ -20,6 +24,7 @@ class Stay:
     sibling_load: float
     mixed: bool = False  # its only interval may straddle a change of phase
     length: int = 1
+    weight: int = 1  # the intervals in its mean, which comes to forget the oldest
     state: Cells = ()
 
     @property
@@ -28,26 +33,26 @@ class Stay:
 
     def variance(self, noise: float) -> float:
         """Of `speed`, given the deviation of a single reading."""
-        averaged = noise**2 / min(self.length, LONGEST_MEAN)
+        averaged = noise**2 / self.weight
         return averaged + FLOOR + (MIXED if self.mixed else 0)
 
-    def admits(self, features: Features, noise: list[float]) -> bool:
-        """Whether a reading is of the same phase. Also learns how noisy this thread is."""
-        widening, same = sqrt(1 + 1 / self.length), True
-        for index, (mean, value) in enumerate(zip(self.features, features, strict=True)):
-            if mean is not None and value is not None:
-                deviation, limit = abs(value - mean) / widening, PHASE_CHANGE * noise[index]
-                if deviation > limit:
-                    same, deviation = False, limit
-                # 1.25 turns a mean absolute deviation into a standard one.
-                noise[index] = max(0.01, noise[index] + (1.25 * deviation - noise[index]) / 16)
+    def extend(self, features: Features, noise: list[float]) -> bool:
+        """Add a reading, unless it is of another phase. Also learns how noisy the thread is."""
+        narrowing, step = _NARROWING[self.weight], 1 / (self.weight + 1)
+        means, same = self.features.copy(), True
+        for index in (0, 1, 2):
+            mean, value = means[index], features[index]
+            if value is None or mean is None:
+                means[index] = mean if value is None else value
+                continue
+            means[index] = mean + (value - mean) * step
+            usual, deviation = noise[index] + LEAST_NOISE, abs(value - mean) * narrowing
+            if deviation > PHASE_CHANGE * usual:
+                same, deviation = False, PHASE_CHANGE * usual
+            # 1.25 turns a mean absolute deviation into a standard one.
+            noise[index] += (1.25 * deviation - noise[index]) / 16
+        if same:
+            self.features, self.mixed = means, False
+            self.length += 1
+            self.weight += self.weight < LONGEST_MEAN
         return same
-
-    def add(self, features: Features) -> None:
-        self.length += 1
-        self.mixed = False
-        step = 1 / min(self.length, LONGEST_MEAN)
-        self.features = [
-            value if mean is None else mean if value is None else mean + (value - mean) * step
-            for mean, value in zip(self.features, features, strict=True)
-        ]

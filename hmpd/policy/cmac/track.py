@@ -1,6 +1,7 @@
 """What is remembered about each live thread."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Lesson(NamedTuple):
 class Outlook(NamedTuple):
     """What is believed of a thread on each class, with every class at its top clock."""
 
-    speeds: list[float]  # against the class that it is on
+    speeds: list[float]  # against the best
     deviations: list[float]  # of the log of each
     expires: int = 0  # by the tables' clock
 
@@ -59,6 +60,9 @@ class Track:
     outlook: Outlook | None = None  # until it needs to be read from the tables again
     has_peers: bool = False  # other threads of its process are tracked
     spun: bool = False  # its last move looked like starting or ceasing to spin
+    phase_age: int = 0  # busy intervals since its phase last changed
+    believed: Sequence[float] = ()  # its speeds when it last bid
+    better_times: float = 0.0  # its mean surplus, less that of its present phase
     lead: float = 0.0  # intervals of full speed by which it is ahead of the others
     strikes: int = 0  # times in a row that it ran slower with a mask than without
 
@@ -144,7 +148,9 @@ def _advance(track: Track, thread: ThreadSample, rank: int, masked: bool, elapse
     track.spun = False
     track.running = thread.run_ns / elapsed_s / 1e9
     track.wanted = track.running + thread.wait_ns / elapsed_s / 1e9
-    track.busy_for += track.wanted > BUSY
+    if track.wanted > BUSY:
+        track.busy_for += 1
+        track.phase_age += 1
     track.unreported_for = 0 if thread.progress is not None else track.unreported_for + 1
     track.need_age += 1
     if BUSY < track.wanted < SATURATED:
