@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         check_report_path(args.report)
     settings, state_dir = serving_settings(args), args.state_dir or default_state_dir()
     log_to_stderr()
-    with workspace(args.runtime_dir) as runtime_dir, ExitStack() as stack:
+    with workspace(args.runtime_dir, settings.daemon.classes) as runtime_dir, ExitStack() as stack:
         if meter := EnergyMeter.find():
             stack.enter_context(closing(meter))
         comparison = Comparison(commands, figure, settings, state_dir, runtime_dir, meter)

@@ -25,10 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     say = (lambda _: None) if args.json else _say
-    if isinstance(stage := find_stage(), str):
-        figures = _simulate(stage, say)
-    else:
-        with workspace(None) as folder:
+    with workspace(None) as folder:
+        if isinstance(stage := find_stage(), str):
+            figures = _simulate(stage, say)
+        else:
             figures = Show(stage, folder, say).perform()
     say(
         "\nYour own programs will differ: `hmpd doctor` says whether hmpd can help on this "

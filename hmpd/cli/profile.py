@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     settings = _settings(args)
     store = ModelStore(args.state_dir or default_state_dir())
     options.log_to_stderr()
-    with workspace(args.runtime_dir) as folder:
+    with workspace(args.runtime_dir, settings.daemon.classes) as folder:
         daemon = Daemon(settings, store.folder, folder, args.pid or [os.getpid()], embedded=True)
         profiles, failure = _measure(daemon, words, args.duration)
     machine, policy = daemon.manager.machine, daemon.manager.loop.policy

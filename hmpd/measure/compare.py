@@ -36,6 +36,7 @@ class Seen:
 
     intervals: int = 0
     acted_on: set[str] = field(default_factory=set)
+    set_aside: set[Reason] = field(default_factory=set)
     pins: int = 0
     run_ns: Counter[str] = field(default_factory=Counter)  # by program
 
@@ -44,6 +45,7 @@ class Seen:
         self.pins += len(decision.masks)
         if Reason.RULE in decision.reasons.values():
             self.acted_on.add(RULE)
+        self.set_aside.update(set(decision.reasons.values()) - {Reason.RULE})
         for thread in decision.sample.threads:
             self.run_ns[thread.program] += thread.run_ns
             if measured := speed_of(thread):

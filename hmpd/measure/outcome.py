@@ -31,6 +31,7 @@ def outcome_of(comparison: Comparison, lower_is_better: bool) -> Data:
         "policy": comparison.settings.learning.policy,
         "model": "warm" if comparison.warm else "cold",
         "acted_on": sorted(seen.acted_on),
+        "set_aside": sorted(seen.set_aside),
         "moved": bool(seen.pins) and not comparison.settings.daemon.dry_run,
         "energy_sensor": comparison.meter and comparison.meter.name,
         "measures": {
@@ -150,6 +151,8 @@ def _method(outcome: Data) -> Iterator[str]:
         yield f"hmpd went by {' and '.join(outcome['acted_on'])}."
         if not outcome["moved"]:
             yield "It moved no thread."
+    if outcome["set_aside"]:
+        yield f"It had to leave threads alone: {', '.join(outcome['set_aside'])}."
     yield "CPU time includes hmpd's own."
     if "energy_j" in outcome["measures"]:
         yield f"Energy is all that {outcome['energy_sensor']} measured."

@@ -99,8 +99,31 @@ def test_the_demos_workers_teach_a_model_that_the_next_comparison_finds(compare)
     assert "warm, from a saved one" in " ".join(compare("--", "true")[1].split())
 
 
-def test_a_service_is_told_to_keep_off_every_run(compare):
-    assert compare("--", *python("import resource; assert resource.getrlimit(10)[0] > 0"))[0] == 0
+def test_a_service_keeps_off_every_run_though_it_pinned_compare_itself(tmp_path):
+    """The rule stands for a service that wants everything on the little CPU."""
+    (tmp_path / "rule.toml").write_text('[[rule]]\nprogram = "*"\nplace = "little"')
+    on_little = f"os.sched_getaffinity(0) == {set(LITTLE)}"
+    job = python(f"while time.process_time() < 0.2: pass\nprint(1 if {on_little} else 2)")
+    options = ["--classes", CLASSES, "--state-dir", str(tmp_path)]
+    words = ["compare", *options, "--runs=2", "--warmup=0", "--json", "--figure=.+", "--", *job]
+    script = f"""import os, hmpd.cli.compare, hmpd.cli.main
+while os.sched_getaffinity(0) != {set(LITTLE)}: pass
+hmpd.cli.main.main({words})"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as comparing:
+        service = [sys.executable, "-m", "hmpd", "run", *options, "--interval=0.05"]
+        service += ["--config", tmp_path / "rule.toml", "--runtime-dir", tmp_path]
+        try:
+            subprocess.run([*service, f"--pid={comparing.pid}"], check=True, timeout=60)
+            runs = json.load(comparing.stdout)["measures"]["figure"]["runs"]
+        finally:
+            comparing.kill()
+    assert runs == {"kernel": [2, 2], "big": [2, 2], "hmpd": [2, 2]}
+
+
+def test_it_says_that_it_left_a_confined_command_alone(compare):
+    command = python("while time.process_time() < 0.2: pass")
+    out = compare("--interval", 0.05, "--", "taskset", "-c", min(BIG), *command)[1]
+    assert "leave threads alone: narrowed" in " ".join(out.split())
 
 
 def test_a_failing_command_stops_it_and_those_beside_it(compare, tmp_path):
