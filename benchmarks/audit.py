@@ -1,6 +1,6 @@
 """Checks the audit against the truth, and measures what it costs. All is simulation.
 
-python benchmarks/audit.py [SCENARIO]... [--seeds 10] [--hours 24] [--interval 10] [--share 0.02]
+python -m benchmarks audit [SCENARIO]... [--seeds 10] [--hours 24] [--interval 10] [--share 0.02]
 
 The true gain is that of cmac without the audit over the kernel, on the first few seeds. A day at
 the daemon's own interval of 1 s takes a minute or two, hence the longer one by default. Exits
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from benchmarks.targets import conclude
 from hmpd.config import AuditSettings
 from hmpd.core.audit import Finding
 from hmpd.core.loop import Loop
@@ -103,9 +104,7 @@ def main() -> int:
         (f"covers the gain in {LEAST_COVERED:.0%} of runs", covered, covered >= LEAST_COVERED),
         (f"costs under {MOST_COST:.0%} of the gain", cost, cost < MOST_COST),
     ]
-    outcomes = [(text, f"{x:.1%}", "met" if met else "MISSED") for text, x, met in targets]
-    print(table(("target", "figure", ""), outcomes))
-    return 0 if all(met for *_, met in targets) else 1
+    return conclude([(text, f"{figure:.1%}", met) for text, figure, met in targets])
 
 
 if __name__ == "__main__":
