@@ -12,6 +12,7 @@ SUITES = {
     "scenarios": "the bundled scenarios, against the kernel and the oracle",
     "learner": "what the learner achieves, in simulation",
     "audit": "the audit's accuracy and cost, in simulation",
+    "verdicts": "how often compare and the audit claim a difference, in simulation",
 }
 
 
