@@ -19,7 +19,7 @@ bench: $(VENV)/.dev  ## measure speed and cost against their targets
 	$(VENV)/bin/python -m benchmarks $(ARGS)
 
 soak: $(VENV)/.dev  ## 100,000 seeds of faults, and 200 rounds of kill -9
-	$(VENV)/bin/python -m tests.faults.soak --seeds 100000
+	$(VENV)/bin/python -m tests.faults.soak --seeds 100000 --kills 200 $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist

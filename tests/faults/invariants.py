@@ -14,6 +14,7 @@ class Invariants:
         self.kernel, self.world = kernel, kernel.world
         self.written = set()  # every mask that hmpd has set, or died meaning to
         self.strangers = []  # pinned in this step because an id changed hands
+        self.pinned_at = {}  # the number of the call, by id
         self.pins = 0
 
     def before_set(self, task, cpus):
@@ -23,6 +24,7 @@ class Invariants:
             return
         self.pins += 1
         self.written.add(cpus)
+        self.pinned_at[task.tid] = self.world.calls
         if raced:
             self.strangers.append(task)
             return
@@ -50,7 +52,10 @@ class Invariants:
         if task.setter != "user" or world.calls - world.reshaped_at <= RACE_CALLS:
             return False
         visible, free = world.visible(task), world.free(task)
-        like_ours = self._kin(task.process) and any(visible == m & free for m in self.written)
+        # Whether an id changed hands just before a pin or just after it cannot be told.
+        close_call = 0 < task.born_at - self.pinned_at.get(task.tid, -99) <= RACE_CALLS
+        suspect = close_call or self._kin(task.process)
+        like_ours = suspect and any(visible == mask & free for mask in self.written)
         return not (like_ours or visible >= free - world.isolated)
 
     def _kin(self, process):

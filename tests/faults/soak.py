@@ -26,13 +26,15 @@ def attempt(seed):
 def simulate(seeds):
     pins = failures = 0
     with ProcessPoolExecutor(len(ALL), initializer=os.nice, initargs=(10,)) as pool:
-        results = pool.map(attempt, range(seeds), chunksize=100)
-        for made, problem in tqdm(results, total=seeds, unit="seed", disable=None):
+        results = pool.map(attempt, seeds, chunksize=100)
+        for made, problem in tqdm(results, total=len(seeds), unit="seed", disable=None):
             pins += made
             if problem:
                 failures += 1
                 tqdm.write(problem, end="")
-    print(f"Simulated: {seeds} seeds, {pins} pins, {failures} failures.", flush=True)
+    each_ms = 1e3 * (os.times().children_user + os.times().children_system) / len(seeds)
+    span = f"seeds {seeds[0]}-{seeds[-1]}, {each_ms:.1f} ms of CPU each"
+    print(f"Simulated: {span}, {pins} pins, {failures} failures.", flush=True)
     return not failures
 
 
@@ -48,6 +50,7 @@ def kill(rounds):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
     parser.add_argument("--seeds", type=int, default=100_000, help="default: %(default)s")
+    parser.add_argument("--first-seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--kills", type=int, default=200, help="default: %(default)s")
     parser.add_argument("--seed", type=int, help="run only this seed, with a traceback")
     args = parser.parse_args()
@@ -55,11 +58,11 @@ def main():
         run_seed(args.seed)
         print(f"Seed {args.seed} passes.")
         return 0
-    if args.seeds and not simulate(args.seeds):
-        return 1
-    if args.kills:
+    seeds = range(args.first_seed, args.first_seed + args.seeds)
+    passed = not seeds or simulate(seeds)
+    if args.kills > 0:
         kill(args.kills)
-    return 0
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ class Task:
     run_ns: int = 0
     wait_ns: int = 0
     changed_at: int = -99  # the number of the call before which something last happened to it
+    born_at: int = 0  # likewise
     born_ns: int = 0
     late: bool = False  # it inherited a mask while hmpd was in the middle of a step
     pinned: bool = False  # by hmpd itself, not by inheritance
@@ -130,8 +131,11 @@ class World:
                 task.mask = wanted if wanted & self.online else cpus
 
     def set_online(self, cpus):
-        self.online = cpus
+        changed, self.online = self.online ^ cpus, cpus
         self.reshaped_at = self.calls
+        for cgroup in CGROUPS[1:]:  # under version 2, each cpuset's effective CPUs follow
+            if self.cpusets[cgroup] & changed:
+                self.set_cpuset(cgroup, self.cpusets[cgroup])
         for task in self._with_copies():
             if task.busy and not task.mask & cpus:  # a sleeper keeps a mask that it cannot use
                 self._wipe(task)
@@ -174,6 +178,6 @@ class World:
 
     def _add(self, task):
         task.born_ns, task.start_ns = self.now_ns, self.now_ns // TICK_NS * TICK_NS
-        task.changed_at = self.calls
+        task.changed_at = task.born_at = self.calls
         self.tasks[task.tid] = task.process.threads[task.tid] = task
         return task
