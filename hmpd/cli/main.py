@@ -4,8 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
+from io import TextIOWrapper
 from types import ModuleType
+from typing import Any, NoReturn
 
 from hmpd import __version__
 from hmpd.errors import HmpdError, InputError, unknown
@@ -40,9 +43,44 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    """Reports bad usage like any other bad input: in one message, with the nearest spelling."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.register("type", int, partial(_number, int, "a whole number"))
+        self.register("type", float, partial(_number, float, "a number"))
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message.removeprefix('argument ')} (see `{self.prog} --help`)")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """argparse would hand what is left to the top parser, which lacks the command's options."""
+        parsed, left = super().parse_known_args(args, namespace)
+        for word in left:
+            if word.startswith("-") and word.strip("-"):
+                options = (name for name in self._option_string_actions if name.startswith("--"))
+                self.error(unknown("option", word.partition("=")[0], options))
+        if left:
+            self.error(f"unexpected argument {left[0]!r:.80}")
+        return parsed, left
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            what = "/".join(action.option_strings) or str(action.metavar or action.dest).lower()
+            self.error(unknown(what, str(value), map(str, action.choices)))
+
+
+def _number(kind: type, words: str, text: str) -> object:
+    try:
+        return kind(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected {words}, not {text!r:.80}") from None
+
+
 def build_parser(only: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
     """The parser, with arguments for `only` those commands, since each costs its imports."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="hmpd", description="Learns which threads deserve this machine's big cores."
     )
     parser.add_argument("--version", action="version", version=f"hmpd {__version__}")
@@ -56,23 +94,58 @@ def build_parser(only: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPars
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    _prepare_streams()
     try:
-        named = [] if words[0].startswith("-") else words[:1]
-        if named and named[0] not in COMMANDS:
-            raise InputError(unknown("command", words[0], COMMANDS))
-        args = build_parser(named).parse_args(words)
-        status: int = _module(words[0]).run(args)
-        sys.stdout.flush()
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            _flush_output()
     except BrokenPipeError:  # the reader has seen enough, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (HmpdError, OSError) as error:
-        print("hmpd:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
-        return error.status if isinstance(error, HmpdError) else 1
+    except HmpdError as error:
+        return _fail(str(error), error.status)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}", 1)
     except KeyboardInterrupt:
         return 130
+
+
+def _fail(message: str, status: int) -> int:
+    print("hmpd:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return status
+
+
+def _run(words: list[str]) -> int:
+    if words[:1] in ([], ["help"]):
+        words = [*words[1:], "--help"]
+    name = words[0]
+    if name.startswith("-") and name not in ("-h", "--help", "--version"):
+        raise InputError(f"expected a command before {name!r:.80} (see `hmpd --help`)")
+    if not name.startswith("-") and name not in COMMANDS:
+        raise InputError(unknown("command", name, COMMANDS))
+    args = build_parser([name] if name in COMMANDS else []).parse_args(words)
+    status: int = _module(name).run(args)
+    return status
+
+
+def _prepare_streams() -> None:
+    """Stand /dev/null in for a closed stream, or the ledger or a socket would get its descriptor.
+    It is not inherited, so a command that hmpd starts finds the stream closed, as it was."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+    if isinstance(sys.stdout, TextIOWrapper):  # a thread's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _flush_output() -> None:
+    """What cannot be written is dropped, so that Python does not try again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _module(command: str) -> ModuleType:

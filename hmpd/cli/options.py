@@ -49,4 +49,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
 
 
 def log_to_stderr() -> None:
-    logging.basicConfig(level=logging.INFO, format="hmpd: %(message)s")
+    """All of hmpd's own lines, but only the warnings of libraries."""
+    logging.basicConfig(format="hmpd: %(message)s")
+    for package in ("hmpd", "hmpd_sim"):
+        logging.getLogger(package).setLevel(logging.INFO)

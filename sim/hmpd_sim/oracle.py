@@ -49,7 +49,7 @@ class Oracle(Policy):
     def _worth(self, threads: Sequence[Thread]) -> list[float]:
         """What a unit of each thread's work adds to the objective."""
         if self._objective == "throughput":
-            return [thread.priority for thread in threads]
+            return [thread.priority / thread.process.demand for thread in threads]
         if self._objective == "efficiency":
             return [1.0] * len(threads)
         least = min((t.work / t.wanted for t in threads if t.wanted), default=0.0)

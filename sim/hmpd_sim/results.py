@@ -43,10 +43,10 @@ def result_of(simulator: Simulator, settled_moves: float) -> Result:
     work = sum(thread.work for thread in threads)
     metered = simulator.joules and simulator.scenario.chip.watts
     result = Result(
-        weighted_speedup=work / seconds,
+        weighted_speedup=sum(map(_served_s, threads)) / seconds,
         moves=simulator.moves,
         score=0.0,
-        priority_speedup=sum(thread.work * thread.priority for thread in threads) / seconds,
+        priority_speedup=sum(_served_s(thread) * thread.priority for thread in threads) / seconds,
         slowest=min((thread.work / thread.wanted for thread in threads), default=0.0),
         work_per_joule=work / simulator.joules if metered else None,
         settled_moves=settled_moves,
@@ -59,10 +59,15 @@ def result_of(simulator: Simulator, settled_moves: float) -> Result:
     return result._replace(score=score or 0.0)
 
 
+def _served_s(thread: Thread) -> float:
+    """How long its work would have taken alone on its best class, sleeping as it does."""
+    return thread.work / thread.process.demand
+
+
 def _program(threads: Sequence[Thread], seconds: float) -> ProgramResult:
     work = sum(thread.work for thread in threads)
     return ProgramResult(
-        speedup=work / seconds,
+        speedup=sum(map(_served_s, threads)) / seconds,
         service=work / sum(thread.wanted for thread in threads),
         run=sum(thread.run_s for thread in threads) / seconds,
         wait=sum(thread.wait_s for thread in threads) / seconds,

@@ -67,7 +67,7 @@ class Simulator:
                 flow = self._flows.get(thread, ASLEEP)
                 work, stage = thread.work, thread.stage
                 share, shown = self._run(thread, flow)
-                self.speedup += (thread.work - work) / seconds
+                self.speedup += (thread.work - work) / thread.process.demand / seconds
                 self._stale |= thread.stage is not stage
                 busy_ns[thread.cpu] += int(flow.run * share * seconds * 1e9)
                 watts[self.machine.rank_of[thread.cpu]] += flow.watts * share

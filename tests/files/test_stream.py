@@ -1,7 +1,9 @@
 import codecs
 import io
 import json
+import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -236,6 +238,29 @@ def test_a_full_disk_stops_the_recording_with_one_warning(caplog):
     (message,) = caplog.messages
     assert "the recording stops here" in message
     assert "No space left" in message
+
+
+def test_a_pipe_needs_a_reader_that_keeps_up(tmp_path, monkeypatch, caplog):
+    os.mkfifo(path := tmp_path / "pipe")
+    with pytest.raises(InputError, match="nothing is reading the pipe"):
+        Recorder(path)
+    threads = [ThreadSample(tid, tid, "p", "p", 0, 1, 0) for tid in range(1, 5000)]
+    decision = Decision(Sample(1.0, 1.0, threads), {}, {}, Mode.ACTIVE, ())
+    with (
+        os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader,
+        ThreadPoolExecutor() as pool,
+        closing(Recorder(path)) as recorder,
+    ):
+        os.set_blocking(reader.fileno(), True)
+        line = pool.submit(reader.readline)
+        monkeypatch.setattr("hmpd.files.stream.recorder.PATIENCE_S", 60)
+        recorder.write(decision)
+        assert len(json.loads(line.result())["threads"]) == len(threads) and not caplog.messages
+        monkeypatch.setattr("hmpd.files.stream.recorder.PATIENCE_S", 0.01)
+        recorder.write(decision)
+        recorder.write(decision)
+    (message,) = caplog.messages
+    assert "the recording stops here: its reader did not take a line" in message
 
 
 def test_an_earlier_file_lasts_until_the_recording_begins_and_then_turns_private(tmp_path):

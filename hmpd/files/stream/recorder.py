@@ -1,9 +1,12 @@
 """Writes all that the loop's decisions used, so that `hmpd replay` can repeat them."""
 
+import errno
 import json
 import logging
 import os
+import select
 import stat
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +24,8 @@ from hmpd.text import printable
 
 log = logging.getLogger(__name__)
 
+PATIENCE_S = 1.0  # for a pipe to take one line; the daemon does nothing else meanwhile
+
 
 class Recorder:
     """Once open, it raises nothing: if a line cannot be written, it warns and stops."""
@@ -29,10 +34,14 @@ class Recorder:
         self.path = path
         self._begun = False
         try:
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600)
         except OSError as error:
-            raise InputError(f"{path}: cannot record there: {error.strerror}") from None
-        self._file = os.fdopen(descriptor, "wb")
+            unread = error.errno == errno.ENXIO and path.is_fifo()
+            why = (
+                "nothing is reading the pipe; start its reader first" if unread else error.strerror
+            )
+            raise InputError(f"{path}: cannot record there: {why}") from None
+        self._file = os.fdopen(descriptor, "wb", buffering=0)
 
     def begin(self, policy: Policy) -> None:
         """Call whenever the loop gets a new policy: after it has its model, before it decides."""
@@ -55,11 +64,18 @@ class Recorder:
             if not self._begun:
                 self._take_over()
             text = json.dumps(line(), default=_plain, allow_nan=False, separators=(",", ":"))
-            self._file.write(text.encode() + b"\n")
-            self._file.flush()
+            self._put(text.encode() + b"\n")
         except (OSError, TypeError, ValueError, HmpdError, UnusableModel) as error:
             log.warning("%s", printable(f"{self.path}: the recording stops here: {error}"))
             self.close()
+
+    def _put(self, data: bytes) -> None:
+        rest, deadline = memoryview(data), time.monotonic() + PATIENCE_S
+        room = select.poll()
+        room.register(self._file, select.POLLOUT)
+        while rest := rest[self._file.write(rest) or 0 :]:
+            if not room.poll(max(0.0, deadline - time.monotonic()) * 1000):
+                raise TimeoutError(f"its reader did not take a line in {PATIENCE_S:g} s")
 
     def _take_over(self) -> None:
         """An earlier file lasts until there is a line to write, in case the daemon never starts."""

@@ -1,8 +1,8 @@
 """Weighs the bids and finds each thread's next class. The kernel's count on each class stands."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
-from math import inf
+from math import ceil, inf
 
 from hmpd.policy.cmac.assignment import assign
 from hmpd.policy.cmac.bid import Bid
@@ -14,6 +14,7 @@ from hmpd.policy.cmac.objective import Throughput
 PAYBACK = 30  # intervals within which a move must earn its cost
 BARRED = 1e6  # a loss that no gain outweighs, yet finite, since a thread may be there already
 LONGEST_PAUSE = 256
+AT_ONCE = 0.5  # of the threads of one name on one class
 MOST_GROUPS = 4  # that look for a new pace in one interval
 
 
@@ -57,6 +58,10 @@ class Auction:
             adopt(members, options[totals.index(max(totals))])
         placed, margins = assign(ranks, offers)
         self._foresight.note_margins(margins)
+        if placed != ranks and (followers := _followers(bids, placed, coupled)):
+            for index in followers:
+                offers[index] = [0 if to == ranks[index] else -inf for to in range(len(margins) + 1)]
+            placed = assign(ranks, offers).ranks
         self._note_idle_move(placed[len(bids) :] != ranks[len(bids) :])
         return placed[: len(bids)]
 
@@ -65,11 +70,11 @@ class Auction:
         track, optimism = bid.track, self._exploration
         weight = weights[track.thread.tid] * self._objective.claim(track) * bid.urgency
         worth, extra = self._objective.worth(bid), optimism * bid.hope - toll
-        row = [weight * (w + optimism * d + extra) for w, d in zip(worth, bid.doubts, strict=True)]
+        row = [weight * (worth[to] + optimism * doubt + extra) for to, doubt in enumerate(bid.doubts)]
         row[track.rank] += weight * toll
         for rank in bid.barred:
             row[rank] -= BARRED * weight
-        if not (track.measured or self._objective.may_guess):  # then only an idle core will do
+        if bid.blind and not self._objective.may_guess:  # then only an idle core will do
             for rank, idle in enumerate(self._load.idle_cores):
                 if rank > track.rank or (rank < track.rank and not idle):
                     row[rank] = -inf
@@ -94,3 +99,17 @@ class Auction:
             forgiven = self._since_idle_move > 4 * self._pause + 16
             self._pause = 2 if forgiven else min(3 * self._pause, LONGEST_PAUSE)
             self._since_idle_move = 0
+
+
+def _followers(bids: Sequence[Bid], placed: Sequence[int], coupled: Container[int]) -> list[int]:
+    """Those that must wait, so that only half of a program's threads leave a class at once.
+
+    The first half shows what the move is worth, and whether they are better apart: threads that
+    thrash one cache together would otherwise follow each other from class to class.
+    """
+    leaving = defaultdict(list)
+    for index, bid in enumerate(bids):
+        if placed[index] != bid.track.rank and bid.track.thread.pid not in coupled:
+            leaving[bid.track.program, bid.track.rank].append(index)
+    present = Counter((bid.track.program, bid.track.rank) for bid in bids)
+    return [i for key, movers in leaving.items() for i in movers[ceil(present[key] * AT_ONCE) :]]

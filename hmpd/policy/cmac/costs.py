@@ -16,11 +16,13 @@ class MoveCost:
     def __init__(self, configured: float) -> None:
         self._configured = configured
         self._losses = deque([configured] * 2, maxlen=15)
+        self._stalls = 0
         self.partial = configured  # of the first interval in which it works again
         self.stall = 0.0  # whole intervals before that, which only a very short interval shows
 
     def note_stall(self, intervals: int) -> None:
-        self.stall += (intervals - self.stall) / 4
+        self._stalls += 1
+        self.stall += (intervals - self.stall) / min(self._stalls, 8)
 
     def note_recovery(self, first: float, second: float) -> None:
         """From the first two log speeds after a move, of which the first was corrected."""

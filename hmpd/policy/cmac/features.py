@@ -1,12 +1,12 @@
-"""Turns a thread's sample into a reading, and a reading into its cells in the five tables."""
+"""Turns a thread's sample into a reading, and a reading into its keys in the five tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 from math import floor, log
 from typing import NamedTuple
 
 from hmpd.model import Counts, ThreadSample
-from hmpd.policy.cmac.tables import Cells
+from hmpd.policy.cmac.tables import State
 
 Features = list[float | None]
 """Logs of speed, far-cache misses and branch misses. One that was not counted is None."""
@@ -14,9 +14,7 @@ Features = list[float | None]
 MISS_FLOOR = 5e-5  # misses per instruction below which differences are noise
 COUNTERS_TILE = (0.45, 1.6, 2.0)
 PHASE_TILE = (0.35, 0.6, 0.6)
-THREAD_TILE = (0.35, 0.6, 0.6)
 
-_ACTION_STRIDE = 0x1E3779B97F4A7C1  # odd, so each action has its own slot
 _PRIME, _MULTIPLIER = (1 << 61) - 1, 0x1B873593CC9E2D51
 _MISSING = 1 << 20
 
@@ -41,7 +39,7 @@ def read(
     if not work:
         return None
     features: Features = [log(work) - log(cycles or counted_ns * clock), None, None]
-    if instructions:
+    if instructions and instructions >= 1:
         if (misses := counts.get("llc_misses")) is not None:
             features[1] = log(misses / instructions + MISS_FLOOR)
         if (misses := counts.get("branch_misses")) is not None:
@@ -57,32 +55,26 @@ def program_key(uid: int, program: str, thread_name: str) -> int:
 
 def state_keys(
     program: int, twin: int, rank: int, unit: Unit, saturated: bool, features: Features
-) -> Cells:
+) -> State:
     """The state's key in each table. `twin` numbers the live threads that share a name."""
-    anyone = _mix(1, (rank, *unit))
-    own = _mix(anyone, (program,))
+    anyone = _mix(1 + unit.reports + 2 * unit.per_cycle + 4 * rank)
+    own = _mix(anyone + program)
     shared = not unit.reports  # reports can lie, so they reach only their own program
     return (
         shared and anyone,
         shared and _tile(anyone + saturated, features, COUNTERS_TILE, 0.25),
         own,
         _tile(own, features, PHASE_TILE, 0.0),
-        _tile(own + twin, features, THREAD_TILE, 0.5),
+        _tile(own + twin, features, PHASE_TILE, 0.5),
     )
 
 
-def with_action(state: Cells, rank: int) -> Cells:
-    step = rank * _ACTION_STRIDE
-    return [key and key + step for key in state]
-
-
 def _tile(key: int, features: Features, widths: Sequence[float], offset: float) -> int:
-    pairs = zip(features, widths, strict=True)
-    return _mix(key, [_MISSING if x is None else floor(x / width + offset) for x, width in pairs])
+    for index, value in enumerate(features):
+        key = key * _MULTIPLIER + (_MISSING if value is None else floor(value / widths[index] + offset))
+    return _mix(key)
 
 
-def _mix(key: int, numbers: Iterable[int]) -> int:
-    """A polynomial hash, which unlike `hash` is the same on every platform."""
-    for number in numbers:
-        key = (key * _MULTIPLIER + number) % _PRIME
+def _mix(key: int) -> int:
+    """Ends a polynomial hash, which unlike `hash` is the same on every platform."""
     return key * _MULTIPLIER % _PRIME or 1

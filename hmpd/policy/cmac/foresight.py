@@ -19,7 +19,6 @@ from hmpd.policy.cmac.load import Load
 MEMORY = 150  # intervals of a thread's past that stand for its future
 FAITH = 0.75  # that they do, and that its phases end by work and not by the clock
 PRICE_MEMORY = 10
-NEGLIGIBLE = 0.002
 
 
 class Foresight:
@@ -38,7 +37,7 @@ class Foresight:
 
     def urgency(self, bid: Bid, weight: float) -> float:
         """Call once an interval. It keeps the thread's mean surplus, as a lead on its present."""
-        track, believed = bid.track, bid.believed
+        track, believed = bid.track, bid.outlook.speeds if bid.insatiable else ()
         earlier, track.believed = track.believed, believed
         if track.phase_age >= track.busy_for or not (earlier and believed):
             return 1.0

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hmpd.policy.cmac.bid import Bid
-from hmpd.policy.cmac.load import SATURATED
-from hmpd.policy.cmac.track import Track
+from hmpd.policy.cmac.track import SATURATED, Track
 
 SLACK = 0.93  # a member this near to a pace counts as sustaining it
 
@@ -33,6 +32,7 @@ def plans(bids: Sequence[Bid]) -> Iterator[list[Bid]]:
                 bid,
                 speeds=[pace / best] * len(row),
                 doubts=[0.0] * len(row),
+                blind=False,
                 urgency=1.0,
                 hope=doubt,
                 barred=[rank for rank, limit in enumerate(row) if limit < SLACK * pace],

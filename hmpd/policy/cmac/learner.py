@@ -1,19 +1,19 @@
 """Sarsa on stays: each change of class teaches how much faster that state runs over there."""
 
+from collections.abc import Sequence
 from math import exp, log, sqrt
 
 from hmpd.model import Machine
 from hmpd.policy.cmac.costs import MissShift, MoveCost
-from hmpd.policy.cmac.features import UNITS, program_key, read, state_keys, with_action
-from hmpd.policy.cmac.load import SATURATED, Load
+from hmpd.policy.cmac.features import UNITS, program_key, read, state_keys
+from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.options import Options
 from hmpd.policy.cmac.stay import Stay
-from hmpd.policy.cmac.tables import Belief, Tables
-from hmpd.policy.cmac.track import Lesson, Outlook, Track
+from hmpd.policy.cmac.tables import Lesson, Tables
+from hmpd.policy.cmac.track import SATURATED, Outlook, Track
 
 REVISIONS = frozenset({2, 5, 15})  # lengths of a stay at which its lessons are redone
 MISS_SLACK = 0.35  # how far a move may shift a log miss ratio before the phase is in doubt
-MISMATCH = 1.0
 SURPRISE = 2.5  # deviations
 LARGEST_CLAIM = log(4)  # no speedup is believed to be further than this from the capacity ratio
 REFRESH = 16  # the most intervals for which a thread goes without what others have learned
@@ -34,6 +34,8 @@ class Learner:
         best = max(core.capacity for core in machine.classes)
         by_capacity = [core.capacity / best for core in machine.classes]
         self._by_capacity = Outlook(by_capacity, [0.0] * len(by_capacity))
+        self._log_capacities = [log(share) for share in by_capacity]
+        self._no_terms = [0.0] * len(by_capacity)
         self._odds_outdated = OUTDATED / (1 - OUTDATED)
         self._weigh(1.0)
 
@@ -96,7 +98,7 @@ class Learner:
     def unlearn(self, track: Track) -> None:
         """Take back what its latest move taught."""
         for lesson in track.lessons:
-            self.tables.retract(*lesson)
+            self.tables.retract(lesson)
         track.lessons = []
 
     def forget(self, track: Track) -> None:
@@ -149,22 +151,22 @@ class Learner:
         """Q(s, a) <- r + discount^n Q(s', a'), where the thread takes a' after staying for n."""
         if not track.earlier:
             return
-        first = not track.lessons
+        first, trusted = not track.lessons, not stay.unit.reports
         self.unlearn(track)
-        onward = 0.0 if next_rank is None else self._value(stay, next_rank).mean
+        onward = 0.0 if next_rank is None else self._value(stay, next_rank)[0]
         bootstrap = self.options.discount**stay.length * onward
         for origin in track.earlier.values():
-            reward = stay.speed - origin.speed
+            prior = self._prior(origin, stay.rank)
+            reward = _believable(stay.speed - origin.speed, prior)
             variance = self._doubt(origin, stay, track.noise[0])
             if first:
                 self._check(origin, stay.rank, reward, variance)
-            # The way back is the same measurement, reversed.
-            for start, end, target in (origin, stay, reward + bootstrap), (stay, origin, -reward):
-                prior = self._prior(start, end.rank)
-                target = max(prior - LARGEST_CLAIM, min(target, prior + LARGEST_CLAIM))
-                lesson = Lesson(with_action(start.state, end.rank), target, variance)
-                self.tables.train(*lesson, trusted=not track.claims)
-                track.lessons.append(lesson)
+            track.lessons += (
+                Lesson(origin.state, stay.rank, reward + bootstrap, variance),
+                Lesson(stay.state, origin.rank, -reward, variance),  # the way back
+            )
+        for lesson in track.lessons:
+            self.tables.train(lesson, trusted)
 
     def _doubt(self, origin: Stay, stay: Stay, noise: float) -> float:
         """The variance of a reward. It is large if the miss ratios say that the phase changed."""
@@ -174,21 +176,20 @@ class Learner:
 
     def _mismatch(self, origin: Stay, stay: Stay) -> float:
         changes = self.miss_shift.unexplained(origin, stay.rank, stay.features).values()
-        return min(MISMATCH * sum(max(0.0, abs(change) - MISS_SLACK) for change in changes), 0.4)
+        return min(sum(max(0.0, abs(change) - MISS_SLACK) for change in changes), 0.4)
 
     def _check(self, origin: Stay, rank: int, reward: float, variance: float) -> None:
         """Loosen entries that a move contradicts, and all saved ones if that keeps happening."""
-        cells = (0, 0, *with_action(origin.state, rank)[2:])
-        if (trained := self.tables.last_trained(cells)) is None:
-            return
         tables = self.tables
+        if not (trained := tables.last_trained(origin.state, rank)):
+            return
         # Judge the entry as it was saved, without the doubt that this check is to settle.
         doubt, tables.doubt = tables.doubt, 0.0
-        belief = self._value(origin, rank)
+        believed, uncertainty = self._value(origin, rank)
         tables.doubt = doubt
-        error, expected = (reward - belief.mean) ** 2, belief.variance + variance
+        error, expected = (reward - believed) ** 2, uncertainty + variance
         if error > SURPRISE**2 * expected:
-            tables.loosen(cells, error)
+            tables.loosen(origin.state, rank, error)
         if trained <= tables.restored_at and not origin.unit.reports:
             wider = expected + OUTDATED_VARIANCE
             self._weigh(exp(min(error / expected - error / wider, 12) / 2) * sqrt(expected / wider))
@@ -199,31 +200,33 @@ class Learner:
         self.tables.doubt = OUTDATED_VARIANCE * odds
 
     def _is_known(self, stay: Stay) -> bool:
-        return any(
-            self.tables.last_trained((0, 0, *with_action(stay.state, rank)[2:])) is not None
-            for rank in range(len(self.machine.classes))
-        )
+        ranks = range(len(self.machine.classes))
+        return any(self.tables.last_trained(stay.state, rank) for rank in ranks)
 
     def compare(self, stay: Stay) -> Outlook:
         logs, deviations = [], []
-        for rank in range(len(self.machine.classes)):
+        for rank, clock in enumerate(self._clock_terms(stay)):
             mean, variance = self._value(stay, rank)
-            logs.append(mean + self._clock_term(stay, rank))
+            logs.append(mean + clock)
             deviations.append(sqrt(variance))
-        best, expires = max(logs), self.tables.clock + min(stay.length, REFRESH)
+        best, expires = max(logs), self.tables.clock + min(2 * stay.length, REFRESH)
         return Outlook([exp(value - best) for value in logs], deviations, expires)
 
-    def _value(self, stay: Stay, rank: int) -> Belief:
-        """Q. Staying changes nothing, so it needs no entry."""
+    def _value(self, stay: Stay, rank: int) -> tuple[float, float]:
+        """Q and its variance. Staying changes nothing, so it needs no entry."""
         if rank == stay.rank:
-            return Belief(0.0, 0.0)
-        return self.tables.estimate(with_action(stay.state, rank), self._prior(stay, rank))
+            return 0.0, 0.0
+        return self.tables.estimate(stay.state, rank, self._prior(stay, rank))
 
     def _prior(self, stay: Stay, rank: int) -> float:
-        return self._log_capacity_ratio(stay.rank, rank) - self._clock_term(stay, rank)
+        """The capacity ratio, in the stay's unit."""
+        ratio = self._log_capacities[rank] - self._log_capacities[stay.rank]
+        return ratio - self._clock_terms(stay)[rank]
 
-    def _clock_term(self, stay: Stay, rank: int) -> float:
-        return self.load.log_clock_ratio(stay.rank, rank) if stay.unit.per_cycle else 0.0
+    def _clock_terms(self, stay: Stay) -> Sequence[float]:
+        """By class, what turns a change in log speed of this unit into one of work a second."""
+        return self.load.log_clock_ratios[stay.rank] if stay.unit.per_cycle else self._no_terms
 
-    def _log_capacity_ratio(self, origin: int, target: int) -> float:
-        return log(self.machine.classes[target].capacity / self.machine.classes[origin].capacity)
+
+def _believable(reward: float, prior: float) -> float:
+    return max(prior - LARGEST_CLAIM, min(reward, prior + LARGEST_CLAIM))

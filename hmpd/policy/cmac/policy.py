@@ -7,16 +7,16 @@ from hmpd import schema
 from hmpd.config import Settings
 from hmpd.model import CpuSet, Insight, Machine, Masks, Notice
 from hmpd.policy.cmac.auction import Auction
-from hmpd.policy.cmac.bid import Bid, make_bid
+from hmpd.policy.cmac.bid import Bid, Bids
 from hmpd.policy.cmac.directory import Directory
 from hmpd.policy.cmac.explanation import Why, confidence, speedups
 from hmpd.policy.cmac.groups import spinners
 from hmpd.policy.cmac.holding import Holding
 from hmpd.policy.cmac.learner import Learner
-from hmpd.policy.cmac.load import BUSY, SATURATED, Load
+from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.objective import OBJECTIVES
 from hmpd.policy.cmac.options import Options
-from hmpd.policy.cmac.track import Outlook, Roster, Track
+from hmpd.policy.cmac.track import BUSY, SATURATED, Outlook, Roster, Track
 from hmpd.policy.cmac.trust import Trust
 from hmpd.policy.cmac.verdicts import Verdicts
 from hmpd.ports import Arrays, Policy, Snapshot
@@ -32,7 +32,7 @@ class Cmac(Policy):
         self._learner = Learner(machine, self._load, self._options)
         self._objective = OBJECTIVES[settings.learning.objective](machine, settings)
         self._auction = Auction(self._load, self._objective, self._options.exploration)
-        self._holding = Holding(self._load)
+        self._bids, self._holding = Bids(self._load), Holding(self._load)
         self._verdicts, self._trust, self._directory = Verdicts(), Trust(), Directory()
         self._notices: Sequence[Notice] = ()
         self._why: dict[int, tuple[Why, int]] = {}  # by tid, with the class it is meant for
@@ -46,7 +46,7 @@ class Cmac(Policy):
         if not (tracks and snapshot.acting):
             return {}
         self._trust.update(tracks)
-        bids = [make_bid(track, self._outlook(track), self._load) for track in tracks]
+        bids = self._bids.collect(tracks, self._outlook)
         cost = self._learner.move_cost.stall + self._learner.move_cost.partial
         placed = self._auction.settle(bids, snapshot.weights, self._verdicts.standing, cost)
         return self._masks(bids, placed)
@@ -57,9 +57,9 @@ class Cmac(Policy):
         return notices
 
     def _learn(self, snapshot: Snapshot) -> None:
-        self._load.update(snapshot.sample)
         self._roster.update(snapshot)
         learner, tracks = self._learner, self._roster.tracks.values()
+        self._load.update(snapshot.sample, tracks)
         learner.tables.clock += 1
         if snapshot.sample.gap:
             for track in tracks:
@@ -149,7 +149,7 @@ class Cmac(Policy):
             rank < bid.track.rank or self._objective.opposes_kernel
         ):
             return Why.TO_IDLE
-        if confidence(self._outlook(bid.track).deviations[rank]) < 0.5:
+        if confidence(bid.outlook.deviations[rank]) < 0.5:
             return Why.EXPLORES
         return Why.PROMOTED if rank < bid.track.rank else Why.DEMOTED
 

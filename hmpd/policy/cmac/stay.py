@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import sqrt
 
 from hmpd.policy.cmac.features import Features, Unit
-from hmpd.policy.cmac.tables import Cells
+from hmpd.policy.cmac.tables import State
 
 PHASE_CHANGE = 3.5  # deviations from the stay's mean that end it
 MIXED = 0.2**2  # variance of a speed that may be a blend of two phases
@@ -25,7 +25,7 @@ class Stay:
     mixed: bool = False  # its only interval may straddle a change of phase
     length: int = 1
     weight: int = 1  # the intervals in its mean, which comes to forget the oldest
-    state: Cells = ()
+    state: State = ()
 
     @property
     def speed(self) -> float:
@@ -40,17 +40,18 @@ class Stay:
         """Add a reading, unless it is of another phase. Also learns how noisy the thread is."""
         narrowing, step = _NARROWING[self.weight], 1 / (self.weight + 1)
         means, same = self.features.copy(), True
-        for index in (0, 1, 2):
-            mean, value = means[index], features[index]
-            if value is None or mean is None:
-                means[index] = mean if value is None else value
+        for index, value in enumerate(features):
+            if value is None:
+                continue
+            if (mean := means[index]) is None:
+                means[index] = value
                 continue
             means[index] = mean + (value - mean) * step
-            usual, deviation = noise[index] + LEAST_NOISE, abs(value - mean) * narrowing
-            if deviation > PHASE_CHANGE * usual:
-                same, deviation = False, PHASE_CHANGE * usual
+            usual, deviation = noise[index], abs(value - mean) * narrowing
+            if deviation > (most := PHASE_CHANGE * (usual + LEAST_NOISE)):
+                same, deviation = False, most
             # 1.25 turns a mean absolute deviation into a standard one.
-            noise[index] += (1.25 * deviation - noise[index]) / 16
+            noise[index] = usual + (1.25 * deviation - usual) / 16
         if same:
             self.features, self.mixed = means, False
             self.length += 1

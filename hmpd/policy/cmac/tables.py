@@ -1,6 +1,7 @@
 """Five hashed tables of action values, from coarse to fine, with a precision beside each weight."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import copysign
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hmpd.ports import Arrays
 
 NAMES = ("class", "counters", "program", "phase", "thread")
+PROGRAM = NAMES.index("program")  # the first table that no other program shares
 SIZE = 1 << 14
 SPREAD = (0.10, 0.08, 0.13, 0.17, 0.04)
 """By table, how far values stray from the entry above them, as deviations of log speed."""
@@ -15,15 +17,20 @@ DRIFT = 4e-6  # variance that a weight gains in each interval, so that old lesso
 FRESH = 3600  # intervals for which an entry is safe from being evicted by reports
 LARGEST_WEIGHT = 10.0
 
-Cells = Sequence[int]
-"""A state and action's key in each table. 0 leaves that table out."""
+State = Sequence[int]
+"""A key for each table. 0 leaves that table out."""
 
+_ACTION_STRIDE = 0x1E3779B97F4A7C1  # odd, so each of a state's actions has its own slot
 _VARIANCE = tuple(spread**2 for spread in SPREAD)
 _FINER = tuple(sum(_VARIANCE[table + 1 :]) for table in range(len(NAMES)))
 
 
-class Belief(NamedTuple):
-    mean: float
+class Lesson(NamedTuple):
+    """One update of the tables, kept so that it can be revised as a stay lengthens."""
+
+    state: State
+    action: int
+    target: float
     variance: float
 
 
@@ -37,67 +44,77 @@ class Tables:
             "stamps": np.zeros(shape, np.int64),  # the clock when each was last trained
         }
         # Single entries are read three times as fast through a memoryview.
-        self._rows = [[array[table].data for array in self._arrays.values()] for table in range(5)]
+        self._rows = [
+            tuple(array[table].data for array in self._arrays.values())
+            for table in range(len(NAMES))
+        ]
         self.clock = 0  # intervals seen, over all runs
         self.restored_at = 0
         self.doubt = 0.0  # variance added to every entry from an earlier run
 
-    def estimate(self, cells: Cells, prior: float) -> Belief:
-        """Sum each table's correction to those before it, weighted by which is the surer."""
-        mean, variance = prior, 0.0
-        for key, spread, row in zip(cells, _VARIANCE, self._rows, strict=True):
-            keys, weights, precisions, stamps = row
-            variance += spread
-            slot = key % SIZE
+    def estimate(self, state: State, action: int, prior: float) -> tuple[float, float]:
+        """Q and its variance: the sum of each table's correction to those before it."""
+        mean, variance, step = prior, 0.0, action * _ACTION_STRIDE
+        for table, (keys, weights, precisions, stamps) in enumerate(self._rows):
+            variance += _VARIANCE[table]
+            slot = (key := state[table] + step) % SIZE
             if keys[slot] == key and (precision := precisions[slot]):
                 gain = variance / (variance + 1 / precision + self._staleness(stamps[slot]))
                 mean += gain * (weights[slot] - mean)
                 variance *= 1 - gain
-        return Belief(mean, variance)
+        return mean, variance
 
-    def train(self, cells: Cells, target: float, variance: float, trusted: bool) -> None:
+    def train(self, lesson: Lesson, trusted: bool) -> None:
         """Step each weight toward the target, by the Kalman gain in place of a learning rate."""
-        for key, finer, row in zip(cells, _FINER, self._rows, strict=True):
-            keys, weights, precisions, stamps = row
-            slot = key % SIZE
-            known = precisions[slot]
-            if not key or (
-                known and keys[slot] != key and not trusted and self.clock - stamps[slot] < FRESH
-            ):
+        state, action, target, variance = lesson
+        clock, step, target = self.clock, action * _ACTION_STRIDE, _bounded(target)
+        for table, (keys, weights, precisions, stamps) in enumerate(self._rows):
+            if not state[table]:
                 continue
-            if known:
-                known = 1 / (1 / known + self._staleness(stamps[slot])) if keys[slot] == key else 0
-            added = 1 / (variance + finer)
+            slot = (key := state[table] + step) % SIZE
+            known = precisions[slot]
+            if keys[slot] != key:
+                if known and not trusted and clock - stamps[slot] < FRESH:
+                    continue
+                keys[slot], known = key, 0.0
+            elif known and stamps[slot] != clock:
+                known = 1 / (1 / known + self._staleness(stamps[slot]))
+            added = 1 / (variance + _FINER[table])
             weights[slot] += (target - weights[slot]) * added / (known + added)
-            keys[slot], precisions[slot], stamps[slot] = key, known + added, self.clock
+            precisions[slot], stamps[slot] = known + added, clock
 
-    def retract(self, cells: Cells, target: float, variance: float) -> None:
+    def retract(self, lesson: Lesson) -> None:
         """Undo a recent `train`, so that a better measurement of the same move can replace it."""
-        for key, finer, row in zip(cells, _FINER, self._rows, strict=True):
-            keys, weights, precisions, _ = row
-            if key and keys[slot := key % SIZE] == key:
-                added = 1 / (variance + finer)
+        state, action, target, variance = lesson
+        step = action * _ACTION_STRIDE
+        for table, (keys, weights, precisions, _) in enumerate(self._rows):
+            slot = (key := state[table] + step) % SIZE
+            if keys[slot] == key:
+                added = 1 / (variance + _FINER[table])
                 if (left := precisions[slot] - added) > 0.02 * added:
-                    weight = weights[slot] - (target - weights[slot]) * added / left
-                    weights[slot] = max(-LARGEST_WEIGHT, min(weight, LARGEST_WEIGHT))
+                    weight = weights[slot]
+                    weights[slot] = _bounded(weight - (target - weight) * added / left)
                     precisions[slot] = left
                 else:
                     precisions[slot] = 0
 
-    def loosen(self, cells: Cells, variance: float) -> None:
-        """Trust these entries less."""
-        for key, (keys, _, precisions, _) in zip(cells, self._rows, strict=True):
-            if keys[slot := key % SIZE] == key and precisions[slot]:
-                precisions[slot] = 1 / (1 / precisions[slot] + variance)
+    def loosen(self, state: State, action: int, variance: float) -> None:
+        """Trust the program's own entries less."""
+        for table, slot in self._own_entries(state, action):
+            precisions = self._rows[table][2]
+            precisions[slot] = 1 / (1 / precisions[slot] + variance)
 
-    def last_trained(self, cells: Cells) -> int | None:
-        """The latest clock at which one of these cells was trained."""
-        stamps = [
-            stamps[key % SIZE]
-            for key, (keys, _, precisions, stamps) in zip(cells, self._rows, strict=True)
-            if keys[key % SIZE] == key and precisions[key % SIZE]
-        ]
-        return max(stamps, default=None)
+    def last_trained(self, state: State, action: int) -> int:
+        """The latest clock at which one of the program's own entries was trained; 0 for never."""
+        entries = self._own_entries(state, action)
+        return max([self._rows[table][3][slot] for table, slot in entries], default=0)
+
+    def _own_entries(self, state: State, action: int) -> Iterator[tuple[int, int]]:
+        for table in range(PROGRAM, len(NAMES)):
+            keys, _, precisions, _ = self._rows[table]
+            slot = (key := state[table] + action * _ACTION_STRIDE) % SIZE
+            if keys[slot] == key and precisions[slot]:
+                yield table, slot
 
     def use(self) -> dict[str, float]:
         shares = (self._arrays["precisions"] > 0).mean(axis=1).tolist()
@@ -124,3 +141,7 @@ class Tables:
 
     def _staleness(self, stamp: int) -> float:
         return DRIFT * (self.clock - stamp) + (self.doubt if stamp <= self.restored_at else 0)
+
+
+def _bounded(weight: float) -> float:
+    return weight if abs(weight) < LARGEST_WEIGHT else copysign(LARGEST_WEIGHT, weight)

@@ -8,22 +8,15 @@ from typing import NamedTuple
 
 from hmpd.model import Machine, ThreadSample
 from hmpd.policy.cmac.features import program_key
-from hmpd.policy.cmac.load import BUSY, SATURATED
 from hmpd.policy.cmac.stay import Stay
-from hmpd.policy.cmac.tables import Cells
+from hmpd.policy.cmac.tables import Lesson
 from hmpd.ports import Snapshot
 
+SATURATED = 0.93  # share of an interval that a thread must want the CPU for, to want all of it
+BUSY = 0.25  # and to count as load
 FIRST_NOISE = 0.04
 REPORT_MEMORY = 10  # intervals for which a thread that has reported is judged by reports alone
 NEED_MEMORY = 120  # intervals for which a thread that no longer sleeps is held to its old need
-
-
-class Lesson(NamedTuple):
-    """One update of the tables, kept so that it can be revised as a stay lengthens."""
-
-    cells: Cells
-    target: float
-    variance: float
 
 
 class Outlook(NamedTuple):

@@ -7,9 +7,8 @@ from statistics import median
 from typing import NamedTuple
 
 from hmpd.model import Notice
-from hmpd.policy.cmac.load import BUSY
 from hmpd.policy.cmac.pace import SLOWED, paces
-from hmpd.policy.cmac.track import Track
+from hmpd.policy.cmac.track import BUSY, Track
 from hmpd.text import printable
 
 FIRST_TERM = 120  # intervals for which a verdict stands; each repeat stands four times as long

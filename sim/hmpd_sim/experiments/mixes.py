@@ -57,7 +57,7 @@ def costly(study: Study) -> Report:
     fewer = difference("sampling's switches that neural does without", saved)
     theirs = np.array([*PUBLISHED_SWITCHES.values()], float)
     counts |= {"neural*": theirs[:, :1], "sampling*": theirs[:, 1:]}
-    title = f"Switches in {PUBLISHED_STEPS:,} steps (* as published)"
+    title = f"Switches, scaled to {PUBLISHED_STEPS:,} steps (* as published)"
     table = score_table("switches", title, workloads, counts)._replace(digits=0)
     return Report([*report.tables, table], [*report.findings, fewer.against("over 99%", MORE)])
 

@@ -3,18 +3,16 @@
 import csv
 import json
 import math
-import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from hmpd.text import table
+from hmpd.text import table, wrap
 from hmpd_sim.experiments.findings import Finding, Report, Table
 from hmpd_sim.report.charts import house_style
 
-WIDTH = 80
 MAX_SHOWN_ROWS = 16
 MARKERS = "<|>xso*"
 
@@ -79,8 +77,7 @@ def _finding_text(finding: Finding) -> str:
     words = f"{mean:.2f}% ({interval}; n = {finding.samples}{test})"
     if finding.published:
         words += f"; published: {finding.published}; {finding.verdict}"
-    indent = {"initial_indent": " " * 6, "subsequent_indent": " " * 6}
-    return f"  {finding.what}\n{textwrap.fill(words, WIDTH, **indent)}"
+    return "\n".join([wrap(finding.what, " " * 2), wrap(words, " " * 6)])
 
 
 def _plot(each: Table) -> Figure:

@@ -1,0 +1,180 @@
+"""Measures the daemon on real loads, beside top and pidstat. Exits with 1 if a target is missed."""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.cost.ageing import age
+from benchmarks.cost.race import HMPD, RIVALS, Cost, measure, race
+from benchmarks.targets import Outcome, conclude
+from hmpd.errors import HmpdError, unknown
+from hmpd.service.client import ask
+from hmpd.stats import Estimate, estimate
+from hmpd.text import table
+
+ROWS = ("sleepers", "growth", "server", "idle", "churn", "status", "ageing")
+ALONE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+SETTLE_S, DOZE_S = 5, 25
+WINDOW_S = 8  # the idle interval, so that every window holds as many samples
+STARTS = 40
+MB = 1e6
+MOST_BYTES = 50 * MB
+FLAT_BYTES = 1 * MB
+
+
+class Rows:
+    """Each public method measures one row, and yields its outcomes."""
+
+    def __init__(self, windows: int, intervals: int, most_threads: int) -> None:
+        self._windows, self._intervals, self._most_threads = windows, intervals, most_threads
+        self._sleepers = cache(self._measure_sleepers)
+        self.costs: dict[str, Cost] = {}
+
+    def sleepers(self) -> Iterator[Outcome]:
+        yield from _beside_top("5,000 sleeping threads", self._sleepers(50, 100), 10)
+
+    def growth(self) -> Iterator[Outcome]:
+        sizes = ("threads", 5, 100), ("threads", self._most_threads // 1000, 100)
+        for what, processes, threads in *sizes, ("processes", 500, 1):
+            few, many = (self._sleepers(n, threads) for n in (processes, 10 * processes))
+            cpu = many.shares["hmpd"].mean / few.shares["hmpd"].mean
+            memory, number = many.peak_bytes / few.peak_bytes, processes * threads
+            target = f"{number:,} to {10 * number:,} {what}: at most 10x"
+            yield Outcome(target, f"CPU {cpu:.1f}x, memory {memory:.2f}x", max(cpu, memory) <= 10)
+
+    def server(self) -> Iterator[Outcome]:
+        cost = self._measure("1,000 threads, 4 busy", ("server", 1000, 4))
+        yield from _beside_top("1,000 threads, 4 busy", cost, 3)
+
+    def idle(self) -> Iterator[Outcome]:
+        share = self._measure("idle, 200 processes", ("idle", 200, 20), DOZE_S).shares["hmpd"].mean
+        yield Outcome("idle: under 0.05% of a CPU", f"{share:.3%}", share < 0.0005)
+
+    def churn(self) -> Iterator[Outcome]:
+        with race(("churn", 200), moving=True) as running:
+            cost = measure(running, SETTLE_S, WINDOW_S, self._windows)
+            print(file=running.load.stdin, flush=True)
+            ended, narrowed, seconds = map(float, running.load.stdout.readline().split())
+            moves = ask(running.runtime_dir, "status")["moves"]
+        self.costs["200 processes a second"], share = cost, cost.shares["hmpd"].mean
+        figure, kept_up = f"{share:.2%} at {ended / seconds:.0f} a second", ended / seconds > 190
+        yield Outcome("short processes: under 2% of a CPU", figure, share < 0.02 and kept_up)
+        figure = f"{narrowed:.0f} of {ended:,.0f}; {moves} other moves"
+        yield Outcome("none of them pinned", figure, not narrowed)
+
+    def status(self) -> Iterator[Outcome]:
+        with race(("sleepers", 50, 4)) as running:
+            asking = HMPD, "status", "--runtime-dir", running.runtime_dir
+            bare = sys.executable, "-c", "pass"
+            pairs = [(_cpu_s(asking), _cpu_s(bare)) for _ in range(STARTS)]
+        ratio = estimate([ours / python for ours, python in pairs])
+        ours_ms, python_ms = (1e3 * fmean(times) for times in zip(*pairs, strict=True))
+        figure = (
+            f"{ours_ms:.0f}/{python_ms:.0f} ms, {ratio.mean:.1f} +/- {ratio.high - ratio.mean:.1f}"
+        )
+        yield Outcome("status: under 5 bare starts of Python", figure, ratio.mean < 5)
+
+    def ageing(self) -> Iterator[Outcome]:
+        readings = list(age(self._intervals))
+        (early, *_), (late, programs, moves) = readings[0], readings[-1]
+        print(f"Simulation: {self._intervals:,} intervals, {programs:,} programs, {moves:,} moves.")
+        print("MB after each tenth:", *(f"{resident / MB:.1f}" for resident, *_ in readings), "\n")
+        target = f"memory flat within {FLAT_BYTES / MB:g} MB after the first tenth"
+        yield Outcome(target, f"{(late - early) / MB:+.1f} MB", late - early < FLAT_BYTES)
+
+    def _measure_sleepers(self, processes: int, threads: int) -> Cost:
+        name = f"{processes:,} processes x {threads}"
+        return self._measure(name, ("sleepers", processes, threads))
+
+    def _measure(self, name: str, load: Sequence[object], settle_s: float = SETTLE_S) -> Cost:
+        with race(load) as running:
+            self.costs[name] = measure(running, settle_s, WINDOW_S, self._windows)
+        return self.costs[name]
+
+
+def _beside_top(load: str, cost: Cost, times: int) -> Iterator[Outcome]:
+    if "top" in cost.shares:
+        ratio = cost.shares["top"].mean / cost.shares["hmpd"].mean
+        yield Outcome(f"{load}: at most 1/{times} of top", f"1/{ratio:.1f}", ratio >= times)
+
+
+def _room_for_threads() -> int:
+    """Half of what the machine allows. A new PID namespace hides its parent's limit."""
+    limits = [int(Path("/proc/sys/kernel", n).read_text()) for n in ("pid_max", "threads-max")]
+    own, _ = resource.getrlimit(resource.RLIMIT_NPROC)
+    return min(limits if own == resource.RLIM_INFINITY else [own, *limits]) // 2
+
+
+def _cpu_s(command: Sequence[object]) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def _percent(share: Estimate | None) -> str:
+    if share is None:
+        return "absent"
+    digits = 3 if share.mean < 0.01 else 1
+    return f"{share.mean * 100:.{digits}f} +/- {(share.high - share.mean) * 100:.{digits}f}"
+
+
+def _show(costs: dict[str, Cost], windows: int) -> Outcome:
+    where = "a PID namespace of their own" if os.getpid() == 1 else "this whole machine"
+    print(f"Real processes, in {where}. Percent of one CPU, with the")
+    print(f"95% interval over {windows} windows of {WINDOW_S} s; hmpd's peak resident memory.\n")
+    monitors = ("hmpd", *RIVALS)
+    cells = [
+        (name, *(_percent(cost.shares.get(m)) for m in monitors), f"{cost.peak_bytes / MB:.1f}")
+        for name, cost in costs.items()
+    ]
+    print(table(("load", *monitors, "MB"), cells, right=range(1, 5)), end="\n\n")
+    peak = max(cost.peak_bytes for cost in costs.values())
+    return Outcome(
+        f"resident under {MOST_BYTES / MB:g} MB", f"{peak / MB:.1f} MB", peak < MOST_BYTES
+    )
+
+
+def _namespace() -> list[str] | None:
+    """A command's prefix under which the monitors see nothing but the load, if there is one."""
+    if os.getpid() == 1 or not shutil.which(ALONE[0]):
+        return None
+    prefix = [*ALONE, "--map-root-user"] if os.geteuid() else list(ALONE)
+    refused = subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode
+    return None if refused else prefix
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks cost", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; default: all")
+    parser.add_argument("--windows", type=int, default=4, help="for each load (%(default)s)")
+    parser.add_argument("--intervals", type=int, default=10**6, help="of ageing (%(default)s)")
+    most = min(50_000, _room_for_threads())
+    parser.add_argument("--most-threads", type=int, default=most, help="in growth (%(default)s)")
+    args = parser.parse_args()
+    for row in set(args.rows) - set(ROWS):
+        parser.error(unknown("row", row, ROWS))
+    if args.windows < 2 or args.most_threads < 1000 or not 100 <= args.intervals <= 10**7:
+        parser.error("it takes 2 or more windows, 1,000 or more threads, and 100 to 10^7 intervals")
+    if prefix := _namespace():
+        again = sys.executable, "-m", "benchmarks.cost", f"--most-threads={args.most_threads}"
+        return subprocess.call([*prefix, *again, *sys.argv[1:]])
+    rows = Rows(args.windows, args.intervals, args.most_threads)
+    try:
+        outcomes = [outcome for row in args.rows or ROWS for outcome in getattr(rows, row)()]
+    except HmpdError as error:
+        sys.exit(str(error))
+    if rows.costs:
+        outcomes.append(_show(rows.costs, args.windows))
+    return conclude(outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
