@@ -55,7 +55,7 @@ def costly(study: Study) -> Report:
     }
     saved = by_workload(counts["sampling"] - counts["neural"]) / by_workload(counts["sampling"])
     fewer = difference("sampling's switches that neural does without", saved)
-    theirs = np.array([*PUBLISHED_SWITCHES.values()], float)
+    theirs = np.array([PUBLISHED_SWITCHES[workload.label] for workload in workloads], float)
     counts |= {"neural*": theirs[:, :1], "sampling*": theirs[:, 1:]}
     title = f"Switches, scaled to {PUBLISHED_STEPS:,} steps (* as published)"
     table = score_table("switches", title, workloads, counts)._replace(digits=0)
