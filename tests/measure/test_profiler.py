@@ -100,7 +100,8 @@ def test_the_scenario_gives_the_same_profile_again(tmp_path, name):
     assert sorted(process.demand for process in copy.process) == [0.5, 1]
     again = sorted(each.speedups[0] for each in profiled(copy)[0])
     assert again == pytest.approx([4 / 3, 4], rel=0.03)
-    assert run(copy, "oracle").weighted_speedup == pytest.approx(1.5, rel=0.01)
+    copied, original = (run(each, "oracle").weighted_speedup for each in (copy, world))
+    assert copied == pytest.approx(original, rel=0.01)
 
 
 def test_the_scenario_of_a_machine_with_one_class_loads(tmp_path):
