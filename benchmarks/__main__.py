@@ -13,6 +13,7 @@ SUITES = {
     "learner": "what the learner achieves, in simulation",
     "audit": "the audit's accuracy and cost, in simulation",
     "verdicts": "how often compare and the audit claim a difference, in simulation",
+    "workers": "the daemon, profile, compare and the demo, on real workers",
 }
 
 

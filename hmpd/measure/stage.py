@@ -51,6 +51,11 @@ def find_stage() -> Stage | str:
         return f"This process is confined to CPUs {format_cpus(allowed)}, which hmpd respects"
     if len(classes) > 1:
         return Stage(classes, cpus[: len(cpus) // 2 * 2], emulated=False)
+    return emulated_stage(cpus)
+
+
+def emulated_stage(cpus: Sequence[int]) -> Stage:
+    """The last CPU plays big and the others little, with one worker on each side."""
     return Stage((frozenset(cpus[-1:]), frozenset(cpus[:-1])), (cpus[-1], cpus[0]), emulated=True)
 
 
