@@ -126,7 +126,10 @@ class Quartile(Policy):
         if len(known) < len(threads):
             self._uncounted = True
             self.agent.forget()
-        return min(sum(known) / len(threads) / (elapsed_s * 1e9), 100.0)  # about IPC times GHz
+        # It gets the range of the published reward. Were it always positive, the tables, which
+        # start at zero, would hold to whichever action they tried first.
+        rate = sum(known) / len(threads) / (elapsed_s * 1e9)  # about IPC times GHz
+        return (rate - 1) / (rate + 1)
 
     def _state(self, elapsed_s: float) -> State:
         """The first table sees every core. Each other sees all about one thread (or about every

@@ -61,5 +61,11 @@ EXPERIMENTS = {
         _QUICK,
         Size(2500, 4, 1),
     ),
+    "switches-tuning": Experiment(
+        "the same with costly switches",
+        "tuning:neural_with_costly_switches",
+        _QUICK,
+        Size(2500, 4, 1),
+    ),
     "tiles-tuning": Experiment("the same for tiles", "tuning:tiles", _QUICK_RACE, _RACE),
 }

@@ -18,6 +18,7 @@ MORE: Range = (0, math.inf)
 LESS: Range = (-math.inf, 0)
 SOME: Range = (1, math.inf)  # of cases, in percent
 MINORITY: Range = (-math.inf, 50)
+MAJORITY: Range = (50, math.inf)
 RESAMPLES = 4000
 
 

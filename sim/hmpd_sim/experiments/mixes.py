@@ -4,16 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hmpd_sim.experiments.findings import (
-    MORE,
-    Finding,
-    Numbers,
-    Report,
-    by_workload,
-    difference,
-    gain,
-    gap_closed,
-)
+from hmpd_sim.experiments.findings import MAJORITY, MORE, Finding, Numbers, Report, gain, gap_closed
 from hmpd_sim.experiments.study import Plan, Study, curve_table, fresh, score_table
 from hmpd_sim.experiments.workloads import (
     MIXES,
@@ -48,18 +39,15 @@ def costly(study: Study) -> Report:
     }
     workloads = study.workloads(MIXES, SWITCH_CYCLES)
     report = _contest(study, workloads, published)
-    per_move = PUBLISHED_STEPS / study.size.steps / 2  # a switch moves two threads
-    counts = {
-        name: per_move * study.measure(plan, workloads, "moves")
-        for name, plan in _plans(study).items()
-    }
-    saved = by_workload(counts["sampling"] - counts["neural"]) / by_workload(counts["sampling"])
-    fewer = difference("sampling's switches that neural does without", saved)
+    moves = {name: study.measure(plan, workloads, "moves") for name, plan in _plans(study).items()}
+    counts = {name: moved / 2 for name, moved in moves.items()}  # a switch moves two threads
+    neural, sampling = counts["neural"], counts["sampling"]
+    fewer = gap_closed("sampling's switches that neural avoids", neural, sampling, 0 * sampling)
     theirs = np.array([PUBLISHED_SWITCHES[workload.label] for workload in workloads], float)
     counts |= {"neural*": theirs[:, :1], "sampling*": theirs[:, 1:]}
-    title = f"Switches, scaled to {PUBLISHED_STEPS:,} steps (* as published)"
+    title = f"Switches in {study.size.steps:,} steps (* as published, in {PUBLISHED_STEPS:,})"
     table = score_table("switches", title, workloads, counts)._replace(digits=0)
-    return Report([*report.tables, table], [*report.findings, fewer.against("over 99%", MORE)])
+    return Report([*report.tables, table], [*report.findings, fewer.against("most", MAJORITY)])
 
 
 def _plans(study: Study) -> dict[str, Plan]:

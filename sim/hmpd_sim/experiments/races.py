@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hmpd_sim.experiments.findings import (
+    MAJORITY,
     MORE,
     SOME,
     Numbers,
@@ -18,7 +19,6 @@ from hmpd_sim.experiments.findings import (
 from hmpd_sim.experiments.study import Study, curve_table, fresh, score_table
 from hmpd_sim.experiments.workloads import TILES_MIXES, TILES_PAIRS, Workload
 
-NEAR = (50, np.inf)  # in percent of the way from the mean static mapping to the best
 APART = 0.02  # of the time to finish
 
 
@@ -30,7 +30,7 @@ def pairs(study: Study) -> Report:
     return Report(
         [table, curve_table("training", table.title, {"tiles": _curves(study, workloads, best)})],
         [
-            closed.against("near the best", NEAR),
+            closed.against("near the best", MAJORITY),
             gain("tiles' time over the best static mapping's", tiles, best),
             gain(f"{study.challenger}'s time over the best static mapping's", challenger, best),
         ],

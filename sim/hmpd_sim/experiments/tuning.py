@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpd_sim.experiments.findings import Report, Table, gain
 from hmpd_sim.experiments.study import Study
-from hmpd_sim.experiments.workloads import FEW_PAIRS, MIXES, TILES_MIXES, Workload
+from hmpd_sim.experiments.workloads import FEW_PAIRS, MIXES, SWITCH_CYCLES, TILES_MIXES, Workload
 
 SEED_OFFSET = 100  # so that nothing is tuned on the seeds that the other experiments report
 
@@ -15,6 +15,12 @@ def neural(study: Study) -> Report:
     neighbours = {"alpha": (0.003, 0.03), "gamma": (0.0, 0.5), "epsilon": (0.05, 0.8)}
     neighbours["spread"] = (4, 96)
     return _sweep(study, "neural", study.workloads(MIXES[::2]), neighbours, "Weighted speedup")
+
+
+def neural_with_costly_switches(study: Study) -> Report:
+    neighbours = {"alpha": (0.003, 0.03), "gamma": (0.5, 0.97), "epsilon": (0.05, 0.8)}
+    workloads = study.workloads(MIXES[::2], SWITCH_CYCLES)
+    return _sweep(study, "neural", workloads, neighbours, "Weighted speedup")
 
 
 def tiles(study: Study) -> Report:
