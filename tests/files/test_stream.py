@@ -3,7 +3,6 @@ import io
 import json
 import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -60,10 +59,11 @@ def read(data):
 
 
 def recorded(policy, *samples):
-    with tempfile.NamedTemporaryFile() as file, closing(Recorder(Path(file.name))) as recorder:
-        recorder.begin(policy)
-        for sample in samples:
-            recorder.write(Decision(sample, {7: frozenset({1, 0})}, {}, Mode.ACTIVE, ()))
+    with tempfile.NamedTemporaryFile() as file:
+        with closing(Recorder(Path(file.name))) as recorder:
+            recorder.begin(policy)
+            for sample in samples:
+                recorder.write(Decision(sample, {7: frozenset({1, 0})}, {}, Mode.ACTIVE, ()))
         return file.read()
 
 
@@ -248,19 +248,18 @@ def test_a_pipe_needs_a_reader_that_keeps_up(tmp_path, monkeypatch, caplog):
     decision = Decision(Sample(1.0, 1.0, threads), {}, {}, Mode.ACTIVE, ())
     with (
         os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader,
-        ThreadPoolExecutor() as pool,
         closing(Recorder(path)) as recorder,
     ):
         os.set_blocking(reader.fileno(), True)
-        line = pool.submit(reader.readline)
-        monkeypatch.setattr("hmpd.files.stream.recorder.PATIENCE_S", 60)
-        recorder.write(decision)
-        assert len(json.loads(line.result())["threads"]) == len(threads) and not caplog.messages
+        recorder.write(decision)  # more than the pipe holds, and nothing is reading yet
+        assert len(json.loads(reader.readline())["threads"]) == len(threads)
+        assert not caplog.messages
         monkeypatch.setattr("hmpd.files.stream.recorder.PATIENCE_S", 0.01)
-        recorder.write(decision)
-        recorder.write(decision)
+        monkeypatch.setattr("hmpd.files.stream.recorder.MAX_BACKLOG_BYTES", 0)
+        for _ in range(3):
+            recorder.write(decision)
     (message,) = caplog.messages
-    assert "the recording stops here: its reader did not take a line" in message
+    assert "the recording stops here: its reader is 0 MiB behind" in message
 
 
 def test_an_earlier_file_lasts_until_the_recording_begins_and_then_turns_private(tmp_path):

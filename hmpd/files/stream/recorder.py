@@ -3,14 +3,17 @@
 import errno
 import json
 import logging
+import math
 import os
 import select
 import stat
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -24,15 +27,19 @@ from hmpd.text import printable
 
 log = logging.getLogger(__name__)
 
-PATIENCE_S = 1.0  # for a pipe to take one line; the daemon does nothing else meanwhile
+MAX_BACKLOG_BYTES = 4 << 20  # behind the line that is being written
+PATIENCE_S = 2.0  # on closing, for a pipe's reader to take the rest
+_POLL_MS = 200
 
 
 class Recorder:
-    """Once open, it raises nothing: if a line cannot be written, it warns and stops."""
+    """Once open, it raises nothing: if a line cannot be written, it warns and stops.
+
+    A thread does the writing, so that a slow pipe or disk never holds up an interval.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._begun = False
         try:
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600)
         except OSError as error:
@@ -42,6 +49,11 @@ class Recorder:
             )
             raise InputError(f"{path}: cannot record there: {why}") from None
         self._file = os.fdopen(descriptor, "wb", buffering=0)
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        self._queued_bytes = self._taken_bytes = 0  # each is written by one thread only
+        self._stopped = False
+        self._deadline = math.inf
+        self._writer = threading.Thread(target=self._write_out, name="recorder", daemon=True)
 
     def begin(self, policy: Policy) -> None:
         """Call whenever the loop gets a new policy: after it has its model, before it decides."""
@@ -54,32 +66,49 @@ class Recorder:
         self._write(lambda: sample_to_json(decision.sample) | affinity_to_json(decision.masks))
 
     def close(self) -> None:
-        with suppress(OSError):  # only what `_write` has already warned of can be unwritten
+        self._deadline = time.monotonic() + PATIENCE_S
+        if self._writer.is_alive():
+            self._lines.put(b"")
+            self._writer.join()
+        with suppress(OSError):  # only what has already been warned of can be unwritten
             self._file.close()
 
     def _write(self, line: Callable[[], dict[str, Any]]) -> None:
-        if self._file.closed:
+        if self._stopped:
             return
         try:
-            if not self._begun:
+            if not self._writer.ident:
                 self._take_over()
+                self._writer.start()
+            if self._queued_bytes - self._taken_bytes > MAX_BACKLOG_BYTES:
+                raise TimeoutError(f"its reader is {MAX_BACKLOG_BYTES >> 20} MiB behind")
             text = json.dumps(line(), default=_plain, allow_nan=False, separators=(",", ":"))
-            self._put(text.encode() + b"\n")
+            self._queued_bytes += len(text) + 1
+            self._lines.put(text.encode() + b"\n")
         except (OSError, TypeError, ValueError, HmpdError, UnusableModel) as error:
-            log.warning("%s", printable(f"{self.path}: the recording stops here: {error}"))
-            self.close()
+            self._stop(error)
 
-    def _put(self, data: bytes) -> None:
-        rest, deadline = memoryview(data), time.monotonic() + PATIENCE_S
+    def _write_out(self) -> None:
         room = select.poll()
         room.register(self._file, select.POLLOUT)
-        while rest := rest[self._file.write(rest) or 0 :]:
-            if not room.poll(max(0.0, deadline - time.monotonic()) * 1000):
-                raise TimeoutError(f"its reader did not take a line in {PATIENCE_S:g} s")
+        try:
+            for line in iter(self._lines.get, b""):
+                self._taken_bytes += len(line)
+                rest = memoryview(line)
+                while rest := rest[self._file.write(rest) or 0 :]:
+                    if time.monotonic() > self._deadline:
+                        raise TimeoutError(f"its reader did not take the rest in {PATIENCE_S:g} s")
+                    room.poll(_POLL_MS)
+        except OSError as error:
+            self._stop(error)
+
+    def _stop(self, error: Exception) -> None:
+        if not self._stopped:
+            self._stopped = True
+            log.warning("%s", printable(f"{self.path}: the recording stops here: {error}"))
 
     def _take_over(self) -> None:
         """An earlier file lasts until there is a line to write, in case the daemon never starts."""
-        self._begun = True
         if stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
             self._file.truncate(0)
             with suppress(PermissionError):
