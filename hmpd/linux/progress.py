@@ -27,8 +27,12 @@ CPU_SHARE = 0.02  # the most of one CPU that reading may take, over BURST_S
 BURST_S = 2.0
 WAKE_UP_S = 50e-6  # what each call of `drain` costs its caller
 BATCH = 64
+DEFAULT_QUEUE = 10
 LONGEST_QUEUE = 513  # systemd raises net.unix.max_dgram_qlen to 512
 MAX_READ_S = 0.01
+
+MAX_GATHER_S = 0.1  # reports carry their own times, so they can wait to be read together
+HASTE_S = 60.0  # for so long after the queue was found full, they are read as they come
 
 _SO_TIMESTAMP, _SO_PASSRIGHTS = 29, 83  # the socket module has neither
 _TIMEVAL, _UCRED = struct.Struct("ll"), struct.Struct("iII")
@@ -57,19 +61,24 @@ class ProgressSocket:
         self._since = time.monotonic()
         self._paid_until = self._since - BURST_S
         self._flooded = False
+        self._capacity = _queue_capacity()
+        self._received = 0  # in this interval
+        self._gather_s = self._haste_until = 0.0
 
     def fileno(self) -> int:
         return self._socket.fileno()
 
     def drain(self) -> float:
-        """Read a batch of reports. Returns the seconds for which to leave the socket unwatched,
-        which is 0 unless it is being flooded."""
-        before = time.thread_time()
+        """Read a batch of reports. Returns the seconds for which to leave the socket unwatched:
+        until a flood is paid for, or while a few more reports gather."""
+        before, received = time.thread_time(), self._received
         self._read(BATCH)
         cost, now = time.thread_time() - before + WAKE_UP_S, time.monotonic()
         self._paid_until = max(self._paid_until, now - BURST_S) + cost / CPU_SHARE
         self._flooded |= self._paid_until > now
-        return max(0.0, self._paid_until - now)
+        if self._received - received >= min(self._capacity, BATCH):
+            self._haste_until = now + HASTE_S
+        return max(self._gather_s if now >= self._haste_until else 0.0, self._paid_until - now)
 
     def take(self) -> dict[int, float]:
         """The work of each thread since the last call. One whose work is unknown is left out."""
@@ -84,13 +93,21 @@ class ProgressSocket:
             amount = tally.settle(self._since, now, resting=state.asleep and not self._flooded)
             if amount is not None:
                 work[tid] = amount
-        self._since, self._flooded = now, False
+        self._gather_s = self._time_to_half_fill(now - self._since)
+        self._since, self._flooded, self._received = now, False, 0
         self._namespaces.clear()
         return work
 
     def close(self) -> None:
         self._socket.close()
         self.path.unlink(missing_ok=True)
+
+    def _time_to_half_fill(self, elapsed_s: float) -> float:
+        """At this interval's pace. It is 0 if the threads could do that by reporting at once."""
+        half = min(self._capacity, BATCH) // 2
+        if not self._received or len(self._reporters) > half:
+            return 0.0
+        return min(MAX_GATHER_S, elapsed_s * half / self._received)
 
     def _read(self, most: int) -> None:
         deadline = time.thread_time() + MAX_READ_S
@@ -100,6 +117,7 @@ class ProgressSocket:
                 data, control, flags, _ = self._socket.recvmsg(MAX_REPORT_BYTES, _CONTROL_BYTES)
             except BlockingIOError:
                 return
+            self._received += 1
             if flags & socket.MSG_TRUNC or not (line := parse_report(data)):
                 continue
             facts = {kind: value for _, kind, value in control}
@@ -152,6 +170,14 @@ def _listen(path: Path) -> socket.socket:
         listener.close()
         raise InputError(f"{path}: cannot listen here: {error.strerror or error}") from None
     return listener
+
+
+def _queue_capacity() -> int:
+    """How many datagrams the kernel holds for a socket. A sandbox may hide the setting."""
+    try:
+        return int(Path("/proc/sys/net/unix/max_dgram_qlen").read_text())
+    except OSError:
+        return DEFAULT_QUEUE
 
 
 class _State(NamedTuple):

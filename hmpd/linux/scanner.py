@@ -1,8 +1,8 @@
 """Finds the threads that ran, at a cost that follows the busy threads and not the sleeping ones.
 
 A process's CPU clock takes one system call and no file, so it comes first: most have not moved.
-In a large process whose clock has, the threads known to be active are read, and the others only
-once those no longer account for the clock.
+In a process whose clock has, the threads known to be active are read, and the others only once
+those no longer account for the clock.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from hmpd.linux.scope import Scope
 BUSY_SHARE = 0.1  # of an interval, spent running or waiting to
 LATELY_NS = 10 * 10**9  # a busy thread stays in view through a nap this long
 
-_SMALL_PROCESS = 8  # threads; all of them are read whenever it runs
+_SMALL_PROCESS = 8  # threads; all are read if any of its run time is unexplained
 # The run time that may go unexplained before every thread is read. Clocks lag by a scheduler
 # tick, and reading a thread should cost little beside the time that it accounts for.
 _SLACK_NS, _SLACK_PER_THREAD_NS = 10_000_000, 100_000
@@ -63,7 +63,8 @@ class Scanner:
         self._clocks = self._read_clocks(scope.members())
         if scope.limited:  # few enough to measure from the start
             for pid in self._clocks:
-                self._meet(pid)
+                if leader := kernel.stat(pid, pid):
+                    self._meet(pid, leader)
 
     def scan(self, now_ns: int, forks: int, keep: Collection[int]) -> Scan:
         """Bring the threads in view up to date. Those in `keep` stay in view, however quiet."""
@@ -92,7 +93,7 @@ class Scanner:
         if leader is None or not self._scope.confirm(pid, leader):
             return
         if process is None:
-            if not (process := self._meet(pid)):
+            if not (process := self._meet(pid, leader)):
                 return
             ran_ns = self._clocks[pid]  # its id may have had another owner a moment ago
         if leader.child_faults != process.leader.child_faults:
@@ -104,11 +105,9 @@ class Scanner:
         else:
             self._active.pop(pid, None)
 
-    def _meet(self, pid: int) -> Process | None:
+    def _meet(self, pid: int, leader: Stat) -> Process | None:
         """Begin on a process. Returns it if it is so new that all its time is this interval's."""
         kernel = self._kernel
-        if not (leader := kernel.stat(pid, pid)):
-            return None
         process = self._processes[pid] = Process(pid, leader)
         if self._now_ns > self._scanned_ns and self._is_new(leader):
             if parent := self._processes.get(leader.ppid):
@@ -126,7 +125,7 @@ class Scanner:
         explained_ns = sum(self._read(process, tid, known) for tid, known in watched.items())
         process.unexplained_ns += ran_ns - explained_ns
         threads = process.leader.threads
-        small = threads <= _SMALL_PROCESS and ran_ns
+        small = threads <= _SMALL_PROCESS and ran_ns and process.unexplained_ns
         if small or abs(process.unexplained_ns) > _SLACK_NS + threads * _SLACK_PER_THREAD_NS:
             for tid in self._unread(process, watched):
                 self._read(process, tid, None)
@@ -159,7 +158,9 @@ class Scanner:
         run_ns, wait_ns = totals[0] - before[0], totals[1] - before[1]
         thread = known or Thread(tid, stat)
         self._credit(thread, stat, run_ns, wait_ns)
-        if run_ns or wait_ns or thread.busy_until_ns > self._now_ns or tid in self._keep:
+        # Most new processes are gone by the next sample, so merely starting up does not count.
+        stirred = (run_ns or wait_ns) and not self._is_new(process.leader)
+        if stirred or thread.busy_until_ns > self._now_ns or tid in self._keep:
             process.in_view[tid] = thread
         return run_ns
 

@@ -178,3 +178,23 @@ def test_a_large_process_is_read_in_full_only_when_a_new_thread_is_busy():
     assert bench.see(sleepers[77]).run_ns == 750_000_000
     bench.look()
     assert bench.kernel.asked["times"] == 2
+
+
+def test_a_small_process_is_read_in_full_only_when_its_clock_is_unexplained():
+    bench = Bench()
+    sleeper = bench.world.clone(bench.worker, thread=True)
+    sleeper.busy = False
+    bench.look()
+    assert bench.kernel.asked["times"] == 1
+    sleeper.run_ns += 1000
+    sleeper.process.clock_ns += 1000
+    assert bench.see(sleeper).run_ns == 1000
+
+
+def test_a_new_process_that_only_started_up_is_listed_when_it_next_runs():
+    bench = Bench()
+    brief = bench.world.spawn(SHELL, "brief")
+    brief.run_ns = brief.process.clock_ns = 1000
+    assert brief.tid not in bench.look()
+    brief.run_ns = brief.process.clock_ns = 3000
+    assert bench.see(brief).run_ns == 2000

@@ -123,6 +123,18 @@ def test_a_flood_earns_a_rest_and_ordinary_reports_do_not(listener, sender):
     pytest.fail("it never asked for a rest")
 
 
+def test_steady_reports_gather_until_the_queue_is_found_full(listener, sender):
+    exchange(listener, sender, [ME])
+    sender.send(b"%d 3" % ME)
+    assert 0 < listener.drain() <= progress.MAX_GATHER_S
+    with suppress(BlockingIOError):
+        for _ in range(progress.BATCH):
+            sender.send(b"%d 4" % ME)
+    assert listener.drain() == 0
+    listener.take()
+    assert listener.drain() == 0
+
+
 def test_the_socket_is_open_to_all_replaces_a_dead_one_and_is_removed(listener):
     again = ProgressSocket(listener.path.parent)
     assert again.path.stat().st_mode & 0o777 == 0o666
