@@ -1,6 +1,7 @@
 """Measures the daemon on real loads, beside top and pidstat. Exits with 1 if a target is missed."""
 
 import argparse
+import compileall
 import os
 import resource
 import shutil
@@ -9,17 +10,19 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
+import hmpd
 from benchmarks.cost.ageing import age
 from benchmarks.cost.race import HMPD, RIVALS, Cost, measure, race
+from benchmarks.cost.siege import CALM, INTERVAL_S, SIEGES, besiege
 from benchmarks.targets import Outcome, conclude
 from hmpd.errors import HmpdError, unknown
 from hmpd.service.client import ask
 from hmpd.stats import Estimate, estimate
 from hmpd.text import table
 
-ROWS = ("sleepers", "growth", "server", "idle", "churn", "status", "ageing")
+ROWS = ("sleepers", "growth", "server", "idle", "churn", "status", "floods", "ageing")
 ALONE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 SETTLE_S, DOZE_S = 5, 25
 WINDOW_S = 8  # the idle interval, so that every window holds as many samples
@@ -27,6 +30,7 @@ STARTS = 40
 MB = 1e6
 MOST_BYTES = 50 * MB
 FLAT_BYTES = 1 * MB
+MOST_LATE_S = 0.05
 
 
 class Rows:
@@ -80,6 +84,22 @@ class Rows:
             f"{ours_ms:.0f}/{python_ms:.0f} ms, {ratio.mean:.1f} +/- {ratio.high - ratio.mean:.1f}"
         )
         yield Outcome("status: under 5 bare starts of Python", figure, ratio.mean < 5)
+
+    def floods(self) -> Iterator[Outcome]:
+        tolls = {name: besiege(name, WINDOW_S * self._windows / 2) for name in SIEGES}
+        cells = [
+            (
+                *(name, f"{median(late_s) * 1e3:.1f}", f"{max(late_s) * 1e3:.1f}"),
+                *(f"{share * 100:.1f}", f"{peak / MB:.1f}"),
+            )
+            for name, (late_s, share, peak) in tolls.items()
+        ]
+        print(f"Real sockets. Lateness of {len(tolls[CALM].late_s)} intervals of {INTERVAL_S} s.\n")
+        heads = "under", "median ms", "worst ms", "% of a CPU", "MB"
+        print(table(heads, cells, right=range(1, 5)), end="\n\n")
+        worst = max(max(toll.late_s) for name, toll in tolls.items() if name != CALM)
+        target = f"floods: no interval {MOST_LATE_S * 1e3:g} ms late"
+        yield Outcome(target, f"{worst * 1e3:.0f} ms", worst < MOST_LATE_S)
 
     def ageing(self) -> Iterator[Outcome]:
         readings = list(age(self._intervals))
@@ -166,6 +186,7 @@ def main() -> int:
     if prefix := _namespace():
         again = sys.executable, "-m", "benchmarks.cost", f"--most-threads={args.most_threads}"
         return subprocess.call([*prefix, *again, *sys.argv[1:]])
+    compileall.compile_dir(Path(hmpd.__file__).parent, quiet=2)  # as every installer does
     rows = Rows(args.windows, args.intervals, args.most_threads)
     try:
         outcomes = [outcome for row in args.rows or ROWS for outcome in getattr(rows, row)()]

@@ -22,7 +22,7 @@ from hmpd.stats import Estimate, estimate
 HMPD = str(Path(sys.executable).with_name("hmpd"))
 RIVALS = {"top": ("top", "-H", "-b", "-d", "1"), "pidstat": ("pidstat", "-t", "1")}
 # Without a budget, hmpd cannot look cheap by lengthening its interval.
-CONFIG = "[daemon]\ncpu_budget = 1\n"
+NO_BUDGET = "[daemon]\ncpu_budget = 1\n"
 START_S = 60
 
 
@@ -40,12 +40,18 @@ class Cost(NamedTuple):
 
 
 @contextmanager
-def race(load_words: Sequence[object], moving: bool = False) -> Iterator[Race]:
+def race(
+    load_words: Sequence[object],
+    daemon_options: Sequence[object] = (),
+    moving: bool = False,
+    config: str = NO_BUDGET,
+    rivals: Mapping[str, Sequence[str]] = RIVALS,
+) -> Iterator[Race]:
     """If `moving`, hmpd watches only the load and moves it. Else it watches all, in a dry run."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(dir="/tmp")))
         runtime_dir = folder / "run"
-        (folder / "hmpd.toml").write_text(CONFIG)
+        (folder / "hmpd.toml").write_text(config)
 
         def start(*words: object, **options: object) -> subprocess.Popen[str]:
             options = {"stdout": subprocess.DEVNULL, "stdin": subprocess.PIPE} | options
@@ -64,7 +70,7 @@ def race(load_words: Sequence[object], moving: bool = False) -> Iterator[Race]:
             raise HmpdError(f"the load {load_words} did not start")
         daemon = start(
             *(HMPD, "run", "--config", folder / "hmpd.toml", "--classes", _two_classes()),
-            *("--runtime-dir", runtime_dir, "--state-dir", folder),
+            *("--runtime-dir", runtime_dir, "--state-dir", folder, *daemon_options),
             *(("--pid", load.pid) if moving else ("--dry-run",)),
             stderr=stack.enter_context((folder / "log").open("w")),
         )
@@ -73,8 +79,8 @@ def race(load_words: Sequence[object], moving: bool = False) -> Iterator[Race]:
             if time.monotonic() > deadline or psutil.Process(daemon.pid).status() == "zombie":
                 raise HmpdError(f"the daemon did not start: {(folder / 'log').read_text()}")
             time.sleep(0.5)
-        rivals = {name: start(*words).pid for name, words in RIVALS.items() if shutil.which(name)}
-        yield Race(load, {"hmpd": daemon.pid} | rivals, runtime_dir)
+        others = {name: start(*words).pid for name, words in rivals.items() if shutil.which(name)}
+        yield Race(load, {"hmpd": daemon.pid} | others, runtime_dir)
 
 
 def measure(running: Race, settle_s: float, window_s: float, windows: int) -> Cost:
