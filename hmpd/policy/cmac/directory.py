@@ -24,6 +24,9 @@ class Directory:
         if len(self.names) > MOST_PROGRAMS:
             del self.names[next(iter(self.names))]
 
+    def __contains__(self, thread: ThreadSample) -> bool:
+        return (thread.uid, thread.program, thread.name) in self.names
+
     def save(self) -> Arrays:
         entries = [e for name in self.names if len(e := json.dumps(name).encode()) <= ENTRY_BYTES]
         programs = np.zeros(MOST_PROGRAMS, f"S{ENTRY_BYTES}")

@@ -12,13 +12,13 @@ from hmpd.policy.cmac.stay import Stay
 from hmpd.policy.cmac.tables import Lesson, Tables
 from hmpd.policy.cmac.track import SATURATED, Outlook, Track
 
-REVISIONS = frozenset({2, 5, 15})  # lengths of a stay at which its lessons are redone
+REVISIONS = frozenset({2, 8})  # lengths of a stay at which its lessons are redone
 MISS_SLACK = 0.35  # how far a move may shift a log miss ratio before the phase is in doubt
 SURPRISE = 2.5  # deviations
 LARGEST_CLAIM = log(4)  # no speedup is believed to be further than this from the capacity ratio
 REFRESH = 16  # the most intervals for which a thread goes without what others have learned
 SPINNING = 0.55  # a fall in every log miss ratio that no cache or predictor explains
-OUTDATED = 0.1  # the chance that a saved model no longer holds, before any of it is checked
+OUTDATED = 0.25  # the chance that a saved model no longer holds, before any of it is checked
 OUTDATED_VARIANCE = 0.3**2
 NEGLIGIBLE = 0.002
 LONGEST_STALL = 3

@@ -69,7 +69,8 @@ class Cmac(Policy):
         for track in tracks:
             if track.wanted > BUSY and track.thread.tid not in spinning:
                 learner.watch(track)
-                if track.rank != track.rank_before and track.lessons:
+                taught = track.rank != track.rank_before and track.lessons
+                if taught or track.busy_for == self._options.patience:
                     self._directory.note(track.thread)
         self._notices = self._verdicts.review(tracks)
         judged = {notice.tid for notice in self._notices}
@@ -108,7 +109,7 @@ class Cmac(Policy):
             return Why.QUOTA
         if verdict := self._verdicts.standing.get(track.thread.pid):
             return None if verdict.coupled else Why.BANNED
-        if track.busy_for < self._options.patience and not self._learner.knows(track):
+        if track.busy_for < self._options.patience and track.thread not in self._directory:
             return Why.NEW
         if track.measured or self._objective.may_guess:
             return Why.WATCHED if track.stalled else None
