@@ -9,8 +9,9 @@ import os
 import resource
 import signal
 import subprocess
+import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -187,3 +188,24 @@ def test_one_pmu_over_two_classes_credits_each_with_its_own_work(source_name, wo
 
         worker.run(10, little)
         assert list(pool.read(worker.watched)[worker.tid]) == ["little"]
+
+
+def test_hundreds_of_short_lived_threads_leave_no_descriptor_open(source_name):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        settings = CounterSettings(source_name, max_threads=1024)
+        pool = stack.enter_context(closing(CounterPool(ONE_CLASS, settings, [PMU])))
+        before = descriptors()
+        for _ in range(2):
+            done = threading.Event()
+            threads = [threading.Thread(target=done.wait, daemon=True) for _ in range(300)]
+            for thread in threads:
+                thread.start()
+            pool.read([Watched(thread.native_id, 0) for thread in threads])
+            done.set()
+            assert before < descriptors() <= before + 512
+            assert "1024 descriptors" in pool.problem
+        pool.read([])
+        assert descriptors() == before
