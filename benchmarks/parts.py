@@ -1,17 +1,28 @@
 """Times hmpd's parts with pyperf, in CPU time. Exits with 1 if a target is missed."""
 
 import argparse
+import os
+import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyperf
 
+from benchmarks.cost.race import load_command
 from benchmarks.targets import Outcome, conclude
+from hmpd.config import DaemonSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import unknown
+from hmpd.linux import ledger
+from hmpd.linux.backend import LinuxBackend
+from hmpd.linux.kernel import LinuxKernel
 from hmpd.policy import make_policy
 from hmpd_sim import Simulator, load_scenario, run, settings_for
 from hmpd_sim.scenario import Chip
@@ -68,6 +79,29 @@ def simulation(loops: int) -> float:
     return repeated(loops, partial(run, scenario, "cmac"))
 
 
+def scans(loops: int, load: tuple[object, ...]) -> float:
+    """`LinuxBackend.sample` on real processes, back to back and so with warm caches."""
+    with ExitStack() as stack:
+        started = subprocess.Popen(load_command(load), stdout=subprocess.PIPE, process_group=0)
+        stack.enter_context(started)
+        stack.callback(os.killpg, started.pid, signal.SIGKILL)
+        started.stdout.readline()
+        settings = Settings(daemon=DaemonSettings(dry_run=True))
+        backend = stack.enter_context(closing(LinuxBackend(settings, Path(), [started.pid])))
+        while not backend.sample().threads:
+            time.sleep(0.1)
+        return repeated(loops, backend.sample)
+
+
+def ledger_writes(loops: int, pins: int) -> float:
+    kernel = LinuxKernel()
+    old, new = kernel.online(), frozenset({0})
+    entries = [ledger.Pin(tid, tid, 0, "worker", 1, "/", old, new, 0) for tid in range(pins)]
+    with TemporaryDirectory(dir="/dev/shm") as folder:  # in memory, as /run is
+        store = ledger.LedgerFile(Path(folder))
+        return repeated(loops, lambda: store.write(ledger.encode(entries, kernel)))
+
+
 # By name: a function that times so many loops, and how many operations a loop holds.
 PARTS: dict[str, tuple[Callable[[int], float], int]] = {
     **{
@@ -76,6 +110,9 @@ PARTS: dict[str, tuple[Callable[[int], float], int]] = {
         for threads in (64, 640)
     },
     "simulator": (simulation, INTERVALS),
+    "scan-sleepers": (partial(scans, load=("sleepers", 50, 100)), 1),
+    "scan-server": (partial(scans, load=("server", 1000, 4)), 1),
+    "ledger-8-pins": (partial(ledger_writes, pins=8), 1),
 }
 
 

@@ -39,6 +39,10 @@ class Cost(NamedTuple):
     peak_bytes: int  # hmpd's, resident
 
 
+def load_command(words: Sequence[object]) -> list[str]:
+    return [sys.executable, "-IS", str(Path(__file__).with_name("loads.py")), *map(str, words)]
+
+
 @contextmanager
 def race(
     load_words: Sequence[object],
@@ -62,7 +66,7 @@ def race(
             return process
 
         load = start(
-            *(sys.executable, "-IS", Path(__file__).with_name("loads.py"), *load_words),
+            *load_command(load_words),
             stdout=subprocess.PIPE,
             env=os.environ | {"HMPD_PROGRESS": str(runtime_dir / "progress")},
         )
