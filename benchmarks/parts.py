@@ -1,6 +1,7 @@
 """Times hmpd's parts with pyperf, in CPU time. Exits with 1 if a target is missed."""
 
 import argparse
+import logging
 import os
 import signal
 import subprocess
@@ -147,6 +148,7 @@ def main() -> int:
     parser.prog, parser.description = "python -m benchmarks parts", __doc__
     choices = f"the start of a name among {', '.join(PARTS)}; default: all"
     parser.add_argument("parts", nargs="*", type=part, metavar="PART", help=choices)
+    logging.disable(logging.WARNING)  # or every worker would say that counters are absent
     args, means = runner.parse_args(), {}
     for name, (timed, operations) in PARTS.items():
         wanted = name.startswith(tuple(args.parts or [""]))

@@ -1,7 +1,8 @@
 """When `cmac` steps in on real processes, and with what masks."""
 
+import os
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 
@@ -15,58 +16,49 @@ from tests.support.puppet import ALL, mask, needs_two_cpus, real_cgroup, until
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
 
-HALVES = [frozenset(sorted(ALL)[start::2]) for start in (1, 0)]
+BIG, LITTLE = (frozenset(sorted(ALL)[first::2]) for first in (1, 0))
 SETTINGS = Settings(
-    daemon=DaemonSettings(classes="/".join(map(format_cpus, HALVES))),
+    daemon=DaemonSettings(classes=f"{format_cpus(BIG)}/{format_cpus(LITTLE)}"),
     counters=CounterSettings(source="none"),
 )
 
 
 class Watcher:
-    """The loop on some processes, which all report steady progress."""
+    """The loop on one process, which it keeps finding on a little CPU beside idle big ones."""
 
-    def __init__(self, folder, pids):
-        self.backend = LinuxBackend(SETTINGS, folder, pids, lambda: dict.fromkeys(pids, 1.0))
+    def __init__(self, folder, pid):
+        self.pid, self.backend = pid, LinuxBackend(SETTINGS, folder, [pid])
         self.loop = Loop(make_policy(self.backend.machine, SETTINGS))
         self.close = self.backend.close
 
     def step(self):
+        os.sched_setaffinity(self.pid, LITTLE)
         time.sleep(0.1)
-        masks = self.loop.step(self.backend.sample()).masks
+        os.sched_setaffinity(self.pid, ALL)
+        sample = self.backend.sample()._replace(busy_ns=None)  # hide whatever else is running
+        masks = self.loop.step(sample).masks
         self.backend.apply(masks)
         assert not self.loop.fault
         return masks
 
-    def says(self, tid, why):
-        """Take a step, after which a thread that is passed over for this reason has no mask."""
-        self.step()
-        said = self.loop.policy.explain(tid).why == why.value
-        assert not said or mask(tid) == ALL
-        return said
+    def passes_over(self, why):
+        return not self.step() and self.loop.policy.explain(self.pid).why == why.value
 
 
-@pytest.fixture
-def watch(tmp_path, start):
-    with ExitStack() as stack:
-        yield lambda *puppets: stack.enter_context(
-            closing(Watcher(tmp_path, [puppet.pid for puppet in puppets]))
-        )
+def test_it_waits_until_a_thread_has_been_busy_and_then_pins_to_a_whole_class(start, tmp_path):
+    with closing(Watcher(tmp_path, pid := start().pid)) as watcher:
+        assert not watcher.step()
+        assert until(watcher.step) == {pid: BIG} == {pid: mask(pid)}
 
 
-def test_it_waits_until_threads_have_been_busy_and_then_pins_to_whole_classes(start, watch):
-    watcher = watch(*(start() for _ in ALL))
-    assert not watcher.step()
-    for tid, cpus in until(watcher.step).items():
-        assert cpus in HALVES and mask(tid) == cpus
+def test_a_launcher_is_passed_over(start, tmp_path):
+    puppet = start()
+    with closing(Watcher(tmp_path, puppet.pid)) as watcher:
+        until(lambda: puppet.do("os.system('true')") and watcher.passes_over(Why.LAUNCHER))
 
 
-def test_a_launcher_is_passed_over(start, watch):
-    watcher = watch(puppet := start())
-    until(lambda: puppet.do("os.system('true')") and watcher.says(puppet.pid, Why.LAUNCHER))
-
-
-def test_a_thread_that_a_quota_holds_back_is_passed_over(start, watch):
+def test_a_thread_that_a_quota_holds_back_is_passed_over(start, tmp_path):
     with real_cgroup("cpu", puppet := start()) as write:
         write("cpu.cfs_quota_us", 5000) or write("cpu.max", 5000)
-        watcher = watch(puppet)
-        until(lambda: watcher.says(puppet.pid, Why.QUOTA))
+        with closing(Watcher(tmp_path, puppet.pid)) as watcher:
+            until(lambda: watcher.passes_over(Why.QUOTA))
