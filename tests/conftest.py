@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,16 @@ def hmpd():
 
     def run(*words, **options):
         command = [sys.executable, "-m", "hmpd", *map(str, words)]
-        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        options.setdefault("stdout", subprocess.PIPE)
+        return subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False, **options)
 
     return run
+
+
+@pytest.fixture
+def deserted_pipe():
+    """An output whose reader has left, as `head` does."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    yield writer
+    os.close(writer)

@@ -24,7 +24,7 @@ from hmpd.files.aliases import Aliases
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Recorder
 from hmpd.linux.backend import LinuxBackend
-from hmpd.linux.topology import read_topology, topology_files
+from hmpd.linux.topology import configured_topology, read_topology, topology_files
 from hmpd.paths import default_state_dir
 from hmpd.policy import make_policy
 from hmpd.text import printable
@@ -95,12 +95,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _record(settings: Settings, args: argparse.Namespace) -> tuple[bytes, str]:
     """The recording, and a word on the counters. A dry run of its own, so it needs no daemon."""
+    settings.check_against(configured_topology(settings).machine)
     aliases = None if args.keep_names else Aliases(settings)
     with TemporaryDirectory(prefix="hmpd-") as scratch:
         path = Path(scratch, archive.RECORDING)
         backend = LinuxBackend(settings, Path(scratch), args.pid)
         with closing(backend), closing(Recorder(path)) as recorder:
-            settings.check_against(backend.machine)
             policy = make_policy(backend.machine, aliases.settings if aliases else settings)
             if args.keep_names:
                 ModelStore(args.state_dir or default_state_dir()).peek(policy)

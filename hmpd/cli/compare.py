@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         check_report_path(args.report)
     settings, state_dir = serving_settings(args), args.state_dir or default_state_dir()
     log_to_stderr()
-    with workspace(args.runtime_dir, settings.daemon.classes) as runtime_dir, ExitStack() as stack:
+    with workspace(args.runtime_dir, settings) as runtime_dir, ExitStack() as stack:
         if meter := EnergyMeter.find():
             stack.enter_context(closing(meter))
         comparison = Comparison(commands, figure, settings, state_dir, runtime_dir, meter)
@@ -74,16 +74,17 @@ def run(args: argparse.Namespace) -> int:
             if len(comparison.rounds) >= MIN_ROUNDS:  # they may have taken hours
                 _tell(comparison, args)
             raise
-        outcome = _tell(comparison, args)
-        if args.report:
-            _report(args.report, comparison, outcome)
+        try:
+            _tell(comparison, args)
+        finally:  # also if nobody is reading any more, as after `| head`
+            if args.report:
+                _report(args.report, comparison, outcome_of(comparison, args.lower_is_better))
     return 0
 
 
-def _tell(comparison: Comparison, args: argparse.Namespace) -> Data:
+def _tell(comparison: Comparison, args: argparse.Namespace) -> None:
     outcome = outcome_of(comparison, args.lower_is_better)
     print(json.dumps(outcome) if args.json else in_words(outcome), flush=True)
-    return outcome
 
 
 def _commands(args: argparse.Namespace) -> list[Command]:

@@ -11,7 +11,7 @@ from hmpd.cli.options import add_classes, add_config, add_policy, settings_from
 from hmpd.config.load import config_files
 from hmpd.core.rules import Rules
 from hmpd.errors import InputError
-from hmpd.linux.topology import read_topology
+from hmpd.linux.topology import configured_topology
 from hmpd.policy import make_policy
 from hmpd.text import printable, table
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = settings_from(args)
-    machine = read_topology(classes=settings.daemon.classes).machine
+    machine = configured_topology(settings).machine
     make_policy(machine, settings)  # checks its options
     try:
         settings.check_against(machine)

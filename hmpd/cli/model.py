@@ -16,7 +16,7 @@ from hmpd.config import Settings
 from hmpd.errors import HmpdError, InputError
 from hmpd.files.model_file import MAX_MODEL_BYTES, ModelFile, UnusableModel
 from hmpd.files.store import ModelStore
-from hmpd.linux.topology import read_topology
+from hmpd.linux.topology import configured_topology
 from hmpd.paths import SERVICE_STATE_DIR, default_state_dir
 from hmpd.policy import find_policy, make_policy
 from hmpd.ports import Policy
@@ -108,7 +108,7 @@ def _import(args: argparse.Namespace, settings: Settings, store: ModelStore) -> 
         if args.policy:
             raise InputError(problem)
         log.warning("%s; only that policy will use it", printable(problem))
-    if kind != (here := read_topology(classes=settings.daemon.classes).machine.kind):
+    if kind != (here := configured_topology(settings).machine.kind):
         problem = f"{args.file} was learned on another kind of machine ({kind!r}, not {here!r})"
         # A folder that the user names may be another machine's: an image's, or a replay's.
         if not args.state_dir or _kind_in(store, name) not in (None, kind):

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     settings = _settings(args)
     store = ModelStore(args.state_dir or default_state_dir())
     options.log_to_stderr()
-    with workspace(args.runtime_dir, settings.daemon.classes) as folder:
+    with workspace(args.runtime_dir, settings) as folder:
         daemon = Daemon(settings, store.folder, folder, args.pid or [os.getpid()], embedded=True)
         profiles, failure = _measure(daemon, words, args.duration)
     machine, policy = daemon.manager.machine, daemon.manager.loop.policy
@@ -66,13 +66,16 @@ def run(args: argparse.Namespace) -> int:
         if failure and not profiles:
             raise failure
         raise HmpdError(f"{_why_nothing(profiles, machine, settings)}\n{failure or ''}".strip())
-    print(json.dumps(_data(machine, profiles)) if args.json else _words(machine, profiles))
-    if args.scenario:
-        args.scenario.write_text(scenario_of(machine, measured), encoding="utf-8")
-        log.info("wrote a scenario; try `hmpd sim %s`", printable(str(args.scenario)))
-    if args.seed_model:
-        store.replace(policy)  # so that a running daemon takes it up
-        log.info("seeded the model in %s", printable(str(store.folder)))
+    text = json.dumps(_data(machine, profiles)) if args.json else _words(machine, profiles)
+    try:
+        print(text, flush=True)
+    finally:  # also if nobody is reading any more, as after `| head`
+        if args.scenario:
+            args.scenario.write_text(scenario_of(machine, measured), encoding="utf-8")
+            log.info("wrote a scenario; try `hmpd sim %s`", printable(str(args.scenario)))
+        if args.seed_model:
+            store.replace(policy)  # so that a running daemon takes it up
+            log.info("seeded the model in %s", printable(str(store.folder)))
     if failure:
         raise failure
     return 0

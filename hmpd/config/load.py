@@ -14,7 +14,13 @@ from hmpd.errors import InputError, unknown
 DEFAULT_CONFIG = Path("/etc/hmpd/hmpd.toml")
 
 # Only a policy or a machine can judge these, so their files are noted for its message.
-_CHECKED_LATER = ("learning.policy", "learning.objective", "learning.options", "power.watts")
+_CHECKED_LATER = (
+    "daemon.classes",
+    "learning.policy",
+    "learning.objective",
+    "learning.options",
+    "power.watts",
+)
 
 
 def config_files(path: Path | None) -> list[Path]:

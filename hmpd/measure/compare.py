@@ -71,6 +71,7 @@ class Comparison:
         self.rounds: list[dict[str, Run]] = []
         self.seen = Seen()
         self.warm: bool | None = None  # whether the first run under hmpd found a saved model
+        self.kept = True  # whether each run left its model to the next
         self._printers: list[int] | None = None  # the commands that print the figure
         self._random = Random()
 
@@ -100,7 +101,9 @@ class Comparison:
         with self._daemon(self.settings, seen.add) as manager:
             if self.warm is None:
                 self.warm = manager.warm
-            return self._time(arm, order)
+            run = self._time(arm, order)
+        self.kept &= not manager.save_problem
+        return run
 
     @contextmanager
     def _daemon(self, settings: Settings, watch: Watch) -> Iterator[Manager]:

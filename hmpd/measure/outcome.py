@@ -30,6 +30,7 @@ def outcome_of(comparison: Comparison, lower_is_better: bool) -> Data:
         "classes": {core.name: sorted(core.cpus) for core in comparison.machine.classes},
         "policy": comparison.settings.learning.policy,
         "model": "warm" if comparison.warm else "cold",
+        "model_kept": comparison.kept,
         "acted_on": sorted(seen.acted_on),
         "set_aside": sorted(seen.set_aside),
         "moved": bool(seen.pins) and not comparison.settings.daemon.dry_run,
@@ -146,7 +147,8 @@ def _method(outcome: Data) -> Iterator[str]:
     if BIG not in outcome["measures"]["wall_s"]["levels"]:
         yield "There were no big cores to single out."
     start = "warm, from a saved one" if outcome["model"] == "warm" else "cold"
-    yield f"The model started {start}, and was kept from run to run."
+    kept = "was kept" if outcome["model_kept"] else "could not be kept"
+    yield f"The model started {start}, and {kept} from run to run."
     if outcome["acted_on"]:
         yield f"hmpd went by {' and '.join(outcome['acted_on'])}."
         if not outcome["moved"]:

@@ -10,11 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from hmpd.config import Settings
 from hmpd.errors import HmpdError
 from hmpd.linux.claims import claim
 from hmpd.linux.progress import SOCKET_NAME
 from hmpd.linux.runtime import lock
-from hmpd.linux.topology import read_topology
+from hmpd.linux.topology import configured_topology
 from hmpd.measure.jobs import signals_interrupt
 from hmpd.model import Decision, Machine
 from hmpd.paths import make_private_runtime_dir
@@ -24,10 +25,10 @@ RELEASE_S = 6.0  # a service looks for new claims every four seconds
 
 
 @contextmanager
-def workspace(runtime_dir: Path | None, classes: str | None = None) -> Iterator[Path]:
+def workspace(runtime_dir: Path | None, settings: Settings | None = None) -> Iterator[Path]:
     """A runtime directory. Meanwhile an installed service keeps off all that we start."""
     with claim(), signals_interrupt():
-        _await_release(read_topology(classes=classes).machine)
+        _await_release(configured_topology(settings or Settings()).machine)
         folder = runtime_dir or make_private_runtime_dir()
         try:
             yield folder.absolute()

@@ -13,7 +13,7 @@ from hmpd.files.store import ModelStore
 from hmpd.files.stream import Recorder
 from hmpd.files.succession import model_key, next_policy
 from hmpd.linux.backend import LinuxBackend
-from hmpd.linux.topology import read_topology
+from hmpd.linux.topology import configured_topology
 from hmpd.model import Decision, Machine
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def checked_policy(settings: Settings, scoped: bool) -> Policy:
     """A blank policy for this machine. Raises InputError, and touches nothing, if none can be."""
-    machine = read_topology(classes=settings.daemon.classes).machine
+    machine = configured_topology(settings).machine
     settings.check_against(machine)
     policy = make_policy(machine, settings)
     if policy.confines_others and not (scoped or settings.daemon.dry_run):

@@ -171,10 +171,18 @@ def test_an_interruption_keeps_the_finished_rounds(hmpd, tmp_path):
     assert (done.returncode, json.loads(done.stdout)["rounds"]) == (130, 2)
 
 
-def test_a_report(compare, tmp_path):
+def test_it_says_if_the_model_could_not_be_kept(compare):
+    words = ("--interval", 0.05, "--", *python("while time.process_time() < 0.15: pass"))
+    assert "was kept from run to run" in " ".join(compare(*words)[1].split())
+    assert "could not be kept" in " ".join(compare("--state-dir", "/proc/no", *words)[1].split())
+
+
+def test_a_report_is_written_though_nobody_reads_the_output(hmpd, tmp_path, deserted_pipe):
     pytest.importorskip("matplotlib")
     page = tmp_path / "page.html"
-    assert compare("--report", page, "--", "true", "<b>")[0] == 0
+    options = ("--runs", 2, "--state-dir", tmp_path, "--report", page)
+    done = hmpd("compare", *options, "--", "true", "<b>", stdout=deserted_pipe)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "hmpd compare: true &#x27;&lt;b&gt;&#x27;" in page.read_text()
 
 

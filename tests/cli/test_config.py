@@ -53,3 +53,15 @@ def test_a_class_of_another_machine_is_only_a_warning(config):
 def test_the_policy_checks_its_part(config, text, message):
     status, out, err = config(text)
     assert (status, out) == (2, "") and f"h.toml: {message}" in err
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["config", "run --dry-run", "exec true", "compare true", "profile true", "bug-report"],
+)
+def test_classes_that_do_not_fit_this_machine_are_traced_to_their_file(hmpd, tmp_path, command):
+    (tmp_path / "h.toml").write_text('daemon.classes = "8191/0"')
+    name, *words = command.split()
+    done = hmpd(name, "--config", "h.toml", *words, cwd=tmp_path)
+    assert done.returncode == 2
+    assert "h.toml: classes: '8191/0' names CPU 8191" in done.stderr

@@ -76,11 +76,8 @@ def test_output_that_cannot_be_written(line, status, error):
     assert (done.returncode, done.stdout, done.stderr) == (status, "", error)
 
 
-def test_a_reader_that_has_gone_gets_no_complaint():
-    reader, writer = os.pipe()
-    os.close(reader)
-    done = shell("hmpd topology >&0", stdin=writer)
-    os.close(writer)
+def test_a_reader_that_has_gone_gets_no_complaint(hmpd, deserted_pipe):
+    done = hmpd("topology", stdout=deserted_pipe)
     assert (done.returncode, done.stderr) == (1, "")
 
 

@@ -29,7 +29,9 @@ def model(cli, store, tmp_path, monkeypatch):
     (config := tmp_path / "hmpd.toml").write_text('learning.policy = "abacus"')
     monkeypatch.setattr("hmpd.config.load.DEFAULT_CONFIG", config)
     monkeypatch.setattr("hmpd.cli.model.default_state_dir", lambda: store.folder)
-    monkeypatch.setattr("hmpd.cli.model.read_topology", lambda **_: SimpleNamespace(machine=BOARD))
+    monkeypatch.setattr(
+        "hmpd.cli.model.configured_topology", lambda _: SimpleNamespace(machine=BOARD)
+    )
     monkeypatch.chdir(tmp_path)
     return lambda *words: cli("model", *words)
 

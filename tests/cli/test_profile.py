@@ -27,6 +27,13 @@ def test_it_finds_the_demo_workers_speedups_seeds_the_model_and_writes_a_scenari
     assert json.loads(hmpd("sim", scenario, "--json").stdout)["weighted_speedup"] > 1.6
 
 
+def test_the_scenario_is_written_though_nobody_reads_the_output(hmpd, tmp_path, deserted_pipe):
+    scenario = tmp_path / "mine.toml"
+    options = ("--classes", CLASSES, "--interval", 0.1, "--scenario", scenario)
+    hmpd("profile", *options, "--", *worker("cruncher", "--seconds", 2), stdout=deserted_pipe)
+    assert 'name = "cruncher"' in scenario.read_text()
+
+
 def test_ctrl_c_releases_a_running_process_and_prints_what_was_measured(tmp_path):
     folder = make_private_runtime_dir()
     options = ["--classes", CLASSES, "--runtime-dir", folder, "--state-dir", tmp_path]

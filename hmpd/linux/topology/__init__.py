@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
+from hmpd.config import Settings
 from hmpd.cpulist import format_cpus, parse_classes
 from hmpd.errors import InputError
 from hmpd.linux.sysfs import CPUS, Sysfs
@@ -31,6 +32,14 @@ class Topology:
 def read_topology(root: Path = Path("/"), classes: str | None = None) -> Topology:
     """Detect the classes, or take them from a specification such as `4-7/0-3`."""
     return _read(Sysfs(root), classes)
+
+
+def configured_topology(settings: Settings) -> Topology:
+    """This machine's. If `daemon.classes` does not fit it, the error says where that was set."""
+    try:
+        return read_topology(classes=settings.daemon.classes)
+    except InputError as error:
+        raise settings.error("daemon.classes", error) from None
 
 
 def topology_files(root: Path = Path("/")) -> list[Path]:

@@ -14,7 +14,7 @@ from hmpd.config import Settings
 from hmpd.linux.counters.probe import Probe, paranoid_level, probe
 from hmpd.linux.pmu import find_pmus
 from hmpd.linux.sysfs import Sysfs
-from hmpd.linux.topology import Topology, read_topology
+from hmpd.linux.topology import Topology, configured_topology
 from hmpd.model import CpuSet
 from hmpd.service.doctor import capabilities
 from hmpd.service.doctor.capabilities import BITS, PERFMON, SYS_NICE
@@ -54,7 +54,7 @@ class Facts:
 
 def gather(settings: Settings) -> Facts:
     sysfs = Sysfs()
-    topology = read_topology(classes=settings.daemon.classes)
+    topology = configured_topology(settings)
     settings.check_against(topology.machine)
     pmus = find_pmus(sysfs)
     service = read_service()
