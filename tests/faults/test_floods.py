@@ -19,10 +19,9 @@ MOST_GROWTH_MIB = dict.fromkeys(floods.FLOODS, 4) | {"endless requests": 64, "un
 
 
 def pinned_worker(site, *options):  # noqa: F811
-    site.config.write_text('rule = [{ program = "worker", place = "big" }]')
-    worker = site.puppet()
-    worker.do("rename(b'worker')")
-    daemon = site.start(worker, more=options)
+    """Not by a rule, which would match its children too."""
+    daemon = site.start(worker := site.puppet(), more=options)
+    site.pin(worker.pid, "big")
     until(lambda: mask(worker.pid) == BIG)
     return worker, daemon
 
