@@ -60,7 +60,9 @@ class Auction:
         self._foresight.note_margins(margins)
         if placed != ranks and (followers := _followers(bids, placed, coupled)):
             for index in followers:
-                offers[index] = [0 if to == ranks[index] else -inf for to in range(len(margins) + 1)]
+                offers[index] = [
+                    0 if to == ranks[index] else -inf for to in range(len(margins) + 1)
+                ]
             placed = assign(ranks, offers).ranks
         self._note_idle_move(placed[len(bids) :] != ranks[len(bids) :])
         return placed[: len(bids)]
@@ -70,7 +72,9 @@ class Auction:
         track, optimism = bid.track, self._exploration
         weight = weights[track.thread.tid] * self._objective.claim(track) * bid.urgency
         worth, extra = self._objective.worth(bid), optimism * bid.hope - toll
-        row = [weight * (worth[to] + optimism * doubt + extra) for to, doubt in enumerate(bid.doubts)]
+        row = [
+            weight * (worth[to] + optimism * doubt + extra) for to, doubt in enumerate(bid.doubts)
+        ]
         row[track.rank] += weight * toll
         for rank in bid.barred:
             row[rank] -= BARRED * weight

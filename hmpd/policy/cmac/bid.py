@@ -11,7 +11,8 @@ from operator import mul
 from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.track import NEED_MEMORY, Outlook, Track
 
-SETTLED = 0.04  # a deviation of log speed that is not worth another move to reduce
+OPTIMISM = 0.7  # deviations, for each factor of e in the age of a phase
+SETTLED = 0.025  # a deviation of log speed that is not worth another move to reduce
 
 
 @dataclass(slots=True)
@@ -72,7 +73,8 @@ def make_bid(track: Track, outlook: Outlook, load: Load) -> Bid:
     here, doubts = speeds[track.rank], [0.0] * len(speeds)
     # A blend of two phases will not come again, so it is not explored.
     if max(outlook.deviations) > SETTLED and (stay := track.stay) and not stay.mixed:
-        optimism = 1 + log(stay.length)  # the longer a phase has lasted, the longer an answer pays
+        # The longer a phase has lasted, the longer an answer will pay.
+        optimism = OPTIMISM * log(2 * stay.length)
         for rank, deviation in enumerate(outlook.deviations):
             # A thread that would be satisfied on both classes has nothing to find.
             if deviation > SETTLED and (slower := min(speeds[rank], here)) < 1:

@@ -1,4 +1,4 @@
-"""The names behind the tables' hashes, kept only so that a model can be shown to people."""
+"""The programs that have been busy before: the names behind the tables' hashes."""
 
 import json
 

@@ -71,7 +71,9 @@ def state_keys(
 
 def _tile(key: int, features: Features, widths: Sequence[float], offset: float) -> int:
     for index, value in enumerate(features):
-        key = key * _MULTIPLIER + (_MISSING if value is None else floor(value / widths[index] + offset))
+        key = key * _MULTIPLIER + (
+            _MISSING if value is None else floor(value / widths[index] + offset)
+        )
     return _mix(key)
 
 

@@ -11,6 +11,7 @@ from hmpd.policy.cmac.options import Options
 from hmpd.policy.cmac.stay import Stay
 from hmpd.policy.cmac.tables import Lesson, Tables
 from hmpd.policy.cmac.track import SATURATED, Outlook, Track
+from hmpd.policy.cmac.trend import Trend
 
 REVISIONS = frozenset({2, 8})  # lengths of a stay at which its lessons are redone
 MISS_SLACK = 0.35  # how far a move may shift a log miss ratio before the phase is in doubt
@@ -20,15 +21,16 @@ REFRESH = 16  # the most intervals for which a thread goes without what others h
 SPINNING = 0.55  # a fall in every log miss ratio that no cache or predictor explains
 OUTDATED = 0.25  # the chance that a saved model no longer holds, before any of it is checked
 OUTDATED_VARIANCE = 0.3**2
-NEGLIGIBLE = 0.002
-LONGEST_STALL = 3
-SIBLING_DOUBT = 0.05
+LEAST_ODDS = 0.1  # that it is outdated: one program may have changed though the rest have not
+NEGLIGIBLE = 0.002  # a discount at which the bootstrap term is lost in noise
+LONGEST_STALL = 3  # intervals without work after a move, beyond which the move teaches nothing
+SIBLING_DOUBT = 0.05  # the error left in a log speed after correcting for a busy sibling
 
 
 class Learner:
     def __init__(self, machine: Machine, load: Load, options: Options) -> None:
         self.machine, self.load, self.options = machine, load, options
-        self.tables = Tables()
+        self.tables, self.trend = Tables(), Trend(len(machine.classes))
         self.move_cost = MoveCost(options.move_cost)
         self.miss_shift = MissShift(len(machine.classes))
         best = max(core.capacity for core in machine.classes)
@@ -112,17 +114,13 @@ class Learner:
             track.outlook = self.compare(track.stay)
         return track.outlook
 
-    def knows(self, track: Track) -> bool:
-        """Whether this program has been measured before."""
-        return track.stay is not None and self._is_known(track.stay)
-
     def recall(self, uid: int, program: str, thread_name: str) -> Outlook | None:
         """A program as seen from the slowest class, whatever its phase."""
         key, slowest = program_key(uid, program, thread_name), len(self.machine.classes) - 1
         for unit in UNITS.values():
             stay = Stay(slowest, unit, [None] * 3, 0.0)
             stay.state = (0, 0, state_keys(key, 0, slowest, unit, True, stay.features)[2], 0, 0)
-            if self._is_known(stay):
+            if any(self.tables.last_trained(stay.state, rank) for rank in range(slowest)):
                 return self.compare(stay)
         return None
 
@@ -162,11 +160,17 @@ class Learner:
             if first:
                 self._check(origin, stay.rank, reward, variance)
             track.lessons += (
-                Lesson(origin.state, stay.rank, reward + bootstrap, variance),
-                Lesson(stay.state, origin.rank, -reward, variance),  # the way back
+                self._lesson(origin, stay.rank, reward + bootstrap, variance, first),
+                self._lesson(stay, origin.rank, -reward, variance, first),  # the way back
             )
         for lesson in track.lessons:
             self.tables.train(lesson, trusted)
+
+    def _lesson(self, stay: Stay, rank: int, target: float, variance: float, first: bool) -> Lesson:
+        # Each phase counts once in the trend, or a few busy programs would bend it.
+        if first and not self.tables.knows_phase(stay.state, rank):
+            self.trend.note(stay, rank, target - self._prior(stay, rank), variance)
+        return Lesson(stay.state, rank, target, variance, self.trend.at(stay, rank))
 
     def _doubt(self, origin: Stay, stay: Stay, noise: float) -> float:
         """The variance of a reward. It is large if the miss ratios say that the phase changed."""
@@ -196,12 +200,10 @@ class Learner:
 
     def _weigh(self, likelihood_ratio: float) -> None:
         """Bayes' rule on whether the saved model is outdated."""
-        self._odds_outdated = odds = max(1e-3, min(self._odds_outdated * likelihood_ratio, 1e3))
+        self._odds_outdated = odds = max(
+            LEAST_ODDS, min(self._odds_outdated * likelihood_ratio, 1e3)
+        )
         self.tables.doubt = OUTDATED_VARIANCE * odds
-
-    def _is_known(self, stay: Stay) -> bool:
-        ranks = range(len(self.machine.classes))
-        return any(self.tables.last_trained(stay.state, rank) for rank in ranks)
 
     def compare(self, stay: Stay) -> Outlook:
         logs, deviations = [], []
@@ -216,7 +218,9 @@ class Learner:
         """Q and its variance. Staying changes nothing, so it needs no entry."""
         if rank == stay.rank:
             return 0.0, 0.0
-        return self.tables.estimate(stay.state, rank, self._prior(stay, rank))
+        return self.tables.estimate(
+            stay.state, rank, self._prior(stay, rank), self.trend.at(stay, rank)
+        )
 
     def _prior(self, stay: Stay, rank: int) -> float:
         """The capacity ratio, in the stay's unit."""

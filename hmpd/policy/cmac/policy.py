@@ -21,7 +21,7 @@ from hmpd.policy.cmac.trust import Trust
 from hmpd.policy.cmac.verdicts import Verdicts
 from hmpd.ports import Arrays, Policy, Snapshot
 
-SHARING = 0.05
+SHARING = 0.05  # of its running time, for which a sleeper may queue and still be moved
 
 
 class Cmac(Policy):
@@ -186,11 +186,17 @@ class Cmac(Policy):
         ]
 
     def model(self) -> Arrays:
-        return self._learner.tables.save() | self._directory.save() | self._load.save()
+        return (
+            self._learner.tables.save()
+            | self._directory.save()
+            | self._load.save()
+            | self._learner.trend.save()
+        )
 
     def restore(self, model: Arrays) -> None:
         directory = Directory.restored(model)
         self._load.restore(model)
+        self._learner.trend.restore(model)
         self._learner.tables.restore(model)
         self._directory = directory
 

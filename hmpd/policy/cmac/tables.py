@@ -10,8 +10,9 @@ from hmpd.ports import Arrays
 
 NAMES = ("class", "counters", "program", "phase", "thread")
 PROGRAM = NAMES.index("program")  # the first table that no other program shares
+PHASE = NAMES.index("phase")
 SIZE = 1 << 14
-SPREAD = (0.10, 0.08, 0.13, 0.17, 0.04)
+SPREAD = (0.05, 0.05, 0.12, 0.11, 0.04)
 """By table, how far values stray from the entry above them, as deviations of log speed."""
 DRIFT = 4e-6  # variance that a weight gains in each interval, so that old lessons get checked
 FRESH = 3600  # intervals for which an entry is safe from being evicted by reports
@@ -32,6 +33,7 @@ class Lesson(NamedTuple):
     action: int
     target: float
     variance: float
+    trend: float  # the part of the target that only the tables of single phases are taught
 
 
 class Tables:
@@ -52,11 +54,15 @@ class Tables:
         self.restored_at = 0
         self.doubt = 0.0  # variance added to every entry from an earlier run
 
-    def estimate(self, state: State, action: int, prior: float) -> tuple[float, float]:
+    def estimate(
+        self, state: State, action: int, prior: float, trend: float
+    ) -> tuple[float, float]:
         """Q and its variance: the sum of each table's correction to those before it."""
         mean, variance, step = prior, 0.0, action * _ACTION_STRIDE
         for table, (keys, weights, precisions, stamps) in enumerate(self._rows):
             variance += _VARIANCE[table]
+            if table == PHASE:
+                mean += trend
             slot = (key := state[table] + step) % SIZE
             if keys[slot] == key and (precision := precisions[slot]):
                 gain = variance / (variance + 1 / precision + self._staleness(stamps[slot]))
@@ -66,8 +72,9 @@ class Tables:
 
     def train(self, lesson: Lesson, trusted: bool) -> None:
         """Step each weight toward the target, by the Kalman gain in place of a learning rate."""
-        state, action, target, variance = lesson
-        clock, step, target = self.clock, action * _ACTION_STRIDE, _bounded(target)
+        state, action, target, variance, trend = lesson
+        clock, step = self.clock, action * _ACTION_STRIDE
+        targets = _bounded(target - trend), _bounded(target)
         for table, (keys, weights, precisions, stamps) in enumerate(self._rows):
             if not state[table]:
                 continue
@@ -80,12 +87,13 @@ class Tables:
             elif known and stamps[slot] != clock:
                 known = 1 / (1 / known + self._staleness(stamps[slot]))
             added = 1 / (variance + _FINER[table])
-            weights[slot] += (target - weights[slot]) * added / (known + added)
+            weights[slot] += (targets[table >= PHASE] - weights[slot]) * added / (known + added)
             precisions[slot], stamps[slot] = known + added, clock
 
     def retract(self, lesson: Lesson) -> None:
         """Undo a recent `train`, so that a better measurement of the same move can replace it."""
-        state, action, target, variance = lesson
+        state, action, target, variance, trend = lesson
+        targets = target - trend, target
         step = action * _ACTION_STRIDE
         for table, (keys, weights, precisions, _) in enumerate(self._rows):
             slot = (key := state[table] + step) % SIZE
@@ -93,7 +101,9 @@ class Tables:
                 added = 1 / (variance + _FINER[table])
                 if (left := precisions[slot] - added) > 0.02 * added:
                     weight = weights[slot]
-                    weights[slot] = _bounded(weight - (target - weight) * added / left)
+                    weights[slot] = _bounded(
+                        weight - (targets[table >= PHASE] - weight) * added / left
+                    )
                     precisions[slot] = left
                 else:
                     precisions[slot] = 0
@@ -108,6 +118,9 @@ class Tables:
         """The latest clock at which one of the program's own entries was trained; 0 for never."""
         entries = self._own_entries(state, action)
         return max([self._rows[table][3][slot] for table, slot in entries], default=0)
+
+    def knows_phase(self, state: State, action: int) -> bool:
+        return any(table >= PHASE for table, _ in self._own_entries(state, action))
 
     def _own_entries(self, state: State, action: int) -> Iterator[tuple[int, int]]:
         for table in range(PROGRAM, len(NAMES)):
