@@ -73,13 +73,19 @@ def compare(args: argparse.Namespace) -> Iterator[Outcome]:
 
 
 def demo(args: argparse.Namespace) -> Iterator[Outcome]:
-    gains, lengths_s = [], []
+    runs, lengths_s = [], []
     for _ in range(args.repeats):
         began = time.monotonic()
-        throughput = _hmpd("demo")["throughput"]
+        runs.append(_hmpd("demo"))
         lengths_s.append(time.monotonic() - began)
-        gains.append(throughput["hmpd"] / throughput["kernel"] - 1)
-    yield Outcome("the demo shows a gain", _spread(gains, "+.1%"), min(gains) > 0)
+    shares = _spread((run["cpu_share"] for run in runs), ".0%")
+    for target, gains in {
+        f"the demo shows a gain, with {shares} of the CPUs": [
+            run["throughput"]["hmpd"] / run["throughput"]["kernel"] - 1 for run in runs
+        ],
+        "and in the time that the workers ran": [run["gain_while_running"] for run in runs],
+    }.items():
+        yield Outcome(target, _spread(gains, "+.1%"), min(gains) > 0)
     target = f"the demo ends within {LONGEST_DEMO_S} s"
     yield Outcome(target, _spread(lengths_s, ".0f"), max(lengths_s) < LONGEST_DEMO_S)
 

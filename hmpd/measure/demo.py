@@ -58,12 +58,17 @@ class Show:
         say(f"\nThroughput over all starting places, in big cores' worth of work{self._label()}:")
         say(bars(kernel, hmpd))
         share = fmean(e.cpu_s / e.wall_s for start in alone + managed for e in start.efforts)
+        placing = self._per_cpu_second(managed) / self._per_cpu_second(alone) - 1
         if share < UNDISTURBED:
-            say(f"The workers had only {share:.0%} of their CPUs, so these figures are rough.")
+            say(
+                f"The workers had only {share:.0%} of their CPUs, so these figures are rough. "
+                f"Counting only the time in which they ran, hmpd made {placing:+.1%}."
+            )
         return {
             "cores": "emulated" if self._stage.emulated else "real",
             "throughput": {"kernel": kernel, "hmpd": hmpd},
             "cpu_share": share,
+            "gain_while_running": placing,
             "first_start": first,
             "second_start": second,
         }
@@ -134,6 +139,10 @@ class Show:
 
     def _throughput(self, start: Start) -> float:
         return sum(pace for _, pace in self._paces(start))
+
+    def _per_cpu_second(self, starts: Sequence[Start]) -> float:
+        """Other programs do not sway this, but nor does it show hmpd's own cost."""
+        return sum(fmean(_speeds(starts, kind)) / self._top_speed[kind] for kind in KINDS)
 
     def _table(self, starts: Sequence[Start]) -> str:
         rows = [

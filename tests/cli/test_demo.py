@@ -12,7 +12,7 @@ import pytest
 from hmpd.cli.main import main
 from hmpd.measure import demo, stage
 from hmpd.measure.rig import workspace
-from hmpd.measure.stage import KINDS, Stage, crew_on, daemon_over
+from hmpd.measure.stage import KINDS, Effort, Stage, crew_on, daemon_over
 from hmpd.measure.worker import SLOWDOWNS
 from tests.support.puppet import BIG, LITTLE, needs_two_cpus, until
 
@@ -72,6 +72,22 @@ def test_the_whole_show_in_brief(monkeypatch, capsys, emulated):
     assert "with hmpd" in out
     assert max(map(len, out.splitlines())) < 80
     assert psutil.Process().children() == before
+
+
+def test_other_programs_do_not_hide_the_gain(monkeypatch, tmp_path):
+    """They take half of each CPU, but only while hmpd runs."""
+
+    def start(favoured, on_big, cpu_s):
+        efforts = [Effort(1, cpu_s, cpu_s / (1 if k == on_big else SLOWDOWNS[k])) for k in KINDS]
+        return demo.Start(favoured, KINDS, efforts)
+
+    said, told = [], {"warm": True, "speedups": SLOWDOWNS}
+    show = demo.Show(PAIR, tmp_path, said.append)
+    monkeypatch.setattr(show, "_without_hmpd", lambda kind: start(kind, kind, 1))
+    monkeypatch.setattr(show, "_with_hmpd", lambda k, *_, **__: (start(k, "cruncher", 0.5), told))
+    assert show.perform()["throughput"] == pytest.approx({"kernel": 1.5, "hmpd": 5 / 6})
+    assert "only 75% of their CPUs" in said[-1]
+    assert said[-1].endswith("hmpd made +11.1%.")
 
 
 @pytest.mark.real
