@@ -3,11 +3,10 @@
 from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.track import Track
 
-FIRST_EVIDENCE = 1.0
-HOLD_ABOVE = 1.5
-CHURN = 1.0
-EVIDENCE_RANGE = (-2.0, 4.0)
+# Evidence is the placements that the kernel undid, less the changes of load.
+LEAST, ENOUGH, MOST = -3, 1, 3
 QUEUED = 0.1  # share of an interval spent waiting
+PROBE = 64  # intervals between the releases that show whether a mask itself slows a reporter
 
 
 class Holding:
@@ -15,20 +14,18 @@ class Holding:
 
     def __init__(self, load: Load) -> None:
         self._load = load
-        self._evidence = FIRST_EVIDENCE
+        self._evidence = 0
 
     def update(self, undone: bool) -> None:
-        low, high = EVIDENCE_RANGE
-        self._evidence = max(
-            low, min(self._evidence + (undone if self._load.steady else -CHURN), high)
-        )
+        change = undone if self._load.steady else -1
+        self._evidence = max(LEAST, min(self._evidence + change, MOST))
 
     @property
     def needed(self) -> bool:
-        return self._load.steady and self._evidence > HOLD_ABOVE
+        return self._load.steady and self._evidence >= ENOUGH
 
     def harmless(self, track: Track) -> bool:
-        """Not if the thread queues while a CPU is idle, or seemed slower with a mask."""
-        return not track.strikes and not (
-            self._load.any_idle and track.wanted - track.running > QUEUED
-        )
+        """Not if the thread queues while a CPU is idle, or may be slower with a mask."""
+        if track.strikes or (track.reports and track.stay and track.stay.length % PROBE == 1):
+            return False
+        return not (self._load.any_idle and track.wanted - track.running > QUEUED)

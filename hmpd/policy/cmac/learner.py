@@ -5,7 +5,7 @@ from math import exp, log, sqrt
 
 from hmpd.model import Machine
 from hmpd.policy.cmac.costs import MissShift, MoveCost
-from hmpd.policy.cmac.features import UNITS, program_key, read, state_keys
+from hmpd.policy.cmac.features import read, state_keys
 from hmpd.policy.cmac.load import Load
 from hmpd.policy.cmac.options import Options
 from hmpd.policy.cmac.stay import Stay
@@ -113,16 +113,6 @@ class Learner:
         if not track.outlook or track.outlook.expires <= self.tables.clock:
             track.outlook = self.compare(track.stay)
         return track.outlook
-
-    def recall(self, uid: int, program: str, thread_name: str) -> Outlook | None:
-        """A program as seen from the slowest class, whatever its phase."""
-        key, slowest = program_key(uid, program, thread_name), len(self.machine.classes) - 1
-        for unit in UNITS.values():
-            stay = Stay(slowest, unit, [None] * 3, 0.0)
-            stay.state = (0, 0, state_keys(key, 0, slowest, unit, True, stay.features)[2], 0, 0)
-            if any(self.tables.last_trained(stay.state, rank) for rank in range(slowest)):
-                return self.compare(stay)
-        return None
 
     def _read(self, track: Track) -> Stay | None:
         """The last interval as a stay of its own, at the speed of a core without siblings."""

@@ -85,7 +85,8 @@ class Load:
         for track in tracks:
             if track.wanted < SATURATED or not track.running:
                 continue
-            rank, share = track.rank, track.running / track.wanted
+            # A queue beside an idle CPU will not last: the kernel is about to even it out.
+            rank, share = track.rank, 1.0 if self.any_idle else track.running / track.wanted
             if self._siblings:
                 share *= exp(-self.sibling_cost * self.sibling_load(track.thread.cpu))
             shares[rank] += share

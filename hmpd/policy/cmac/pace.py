@@ -3,6 +3,7 @@
 from hmpd.model import ThreadSample
 from hmpd.policy.cmac.track import Track
 
+NOTHING = 1e-30  # so that a ratio of two paces is never zero, whatever a thread reports
 SLOWED = 0.2  # a change in log pace that is not noise
 
 
@@ -20,4 +21,4 @@ def _measures(thread: ThreadSample, elapsed_s: float) -> dict[str, float]:
     for name in ("branch_misses", "llc_misses", "instructions"):
         amounts[name] = sum(counts.get(name, 0) for counts in thread.counters.values())
     unqueued_s = max(elapsed_s * 1e9 - thread.wait_ns, thread.run_ns, 1) / 1e9
-    return {name: amount / unqueued_s for name, amount in amounts.items() if amount > 0}
+    return {name: amount / unqueued_s for name, amount in amounts.items() if amount > NOTHING}

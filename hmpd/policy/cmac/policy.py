@@ -33,7 +33,9 @@ class Cmac(Policy):
         self._objective = OBJECTIVES[settings.learning.objective](machine, settings)
         self._auction = Auction(self._load, self._objective, self._options.exploration)
         self._bids, self._holding = Bids(self._load), Holding(self._load)
-        self._verdicts, self._trust, self._directory = Verdicts(), Trust(), Directory()
+        self._verdicts, self._trust = Verdicts(), Trust()
+        self._directory = Directory(len(machine.classes))
+        self._saved = self._learner.tables, self._learner.trend, self._load, self._directory
         self._notices: Sequence[Notice] = ()
         self._why: dict[int, tuple[Why, int]] = {}  # by tid, with the class it is meant for
 
@@ -69,8 +71,7 @@ class Cmac(Policy):
         for track in tracks:
             if track.wanted > BUSY and track.thread.tid not in spinning:
                 learner.watch(track)
-                taught = track.rank != track.rank_before and track.lessons
-                if taught or track.busy_for == self._options.patience:
+                if track.busy_for == self._options.patience:
                     self._directory.note(track.thread)
         self._notices = self._verdicts.review(tracks)
         judged = {notice.tid for notice in self._notices}
@@ -79,6 +80,9 @@ class Cmac(Policy):
             if track.thread.pid in judged:  # what it just taught was not about speed
                 learner.unlearn(track)
                 learner.forget(track)
+        for track in tracks:
+            if track.lessons and not track.outlook and track.measured:  # it has just taught
+                self._directory.note(track.thread, learner.outlook(track))
 
     def _spinning(self) -> set[int]:
         groups = defaultdict(list)
@@ -172,7 +176,7 @@ class Cmac(Policy):
         return Insight(sentence, speedups(self.machine, outlook), sure)
 
     def lessons(self) -> list[dict[str, object]]:
-        """What it has learned of each program, averaged over its phases; the latest first."""
+        """What it has learned of each program, in the phase last measured; the latest first."""
         return [
             {
                 "uid": uid,
@@ -181,24 +185,16 @@ class Cmac(Policy):
                 "speedups": speedups(self.machine, outlook),
                 "confidence": confidence(max(outlook.deviations)),
             }
-            for uid, program, thread in reversed(self._directory.names)
-            if (outlook := self._learner.recall(uid, program, thread))
+            for (uid, program, thread), outlook in reversed(self._directory.outlooks.items())
+            if outlook
         ]
 
     def model(self) -> Arrays:
-        return (
-            self._learner.tables.save()
-            | self._directory.save()
-            | self._load.save()
-            | self._learner.trend.save()
-        )
+        return {name: array for part in self._saved for name, array in part.save().items()}
 
     def restore(self, model: Arrays) -> None:
-        directory = Directory.restored(model)
-        self._load.restore(model)
-        self._learner.trend.restore(model)
-        self._learner.tables.restore(model)
-        self._directory = directory
+        for part in self._saved:
+            part.restore(model)
 
     def table_use(self) -> dict[str, float]:
         return self._learner.tables.use()

@@ -1,0 +1,134 @@
+"""What `cmac` learns, on machines whose right answers are known."""
+
+import subprocess
+import sys
+from math import log
+
+import pytest
+
+from hmpd.policy.cmac.features import UNITS
+from hmpd.policy.cmac.stay import Stay
+from hmpd.policy.cmac.trend import Trend
+from hmpd_sim import load_scenario, run
+from tests.support.scenarios import chip, scenario, steady
+from tests.support.toy_machine import Toy, machine_of, policy_on
+from tests.support.watching import fresh, watch
+
+NOISY = {"counters": {"noise": 0.02}, "kernel": {"reshuffle": 0, "move_s": 0.01}}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("reports", [False, True])
+def test_the_keener_thread_gets_the_big_core_and_both_speedups_are_learned(seed, reports):
+    processes = [{"program": name, "reports": reports} for name in ("keen", "mild")]
+    counters = {"available": not reports, "noise": 0.02}
+    watched = watch(scenario(*processes, counters=counters), seed)
+    assert watched.on_big("keen", start=10) == 1
+    assert watched.insight("keen").speedups["big"] == pytest.approx(4, rel=0.1)
+    assert watched.insight("mild").speedups["big"] == pytest.approx(4 / 3, rel=0.08)
+
+
+def test_three_classes_are_filled_in_order_of_gain():
+    classes = [
+        {"cpus": str(cpu), "capacity": capacity} for cpu, capacity in enumerate((1024, 700, 400))
+    ]
+    speeds = {"a": (0.5, 0.2), "b": (0.9, 0.4), "c": (0.95, 0.9)}
+    programs = {
+        name: {"phase": [{"speed": {"big": 1, "middle": middle, "little": little}}]}
+        for name, (middle, little) in speeds.items()
+    }
+    for seed in range(4):
+        watched = watch(scenario("c", "b", "a", chip={"classes": classes}, program=programs), seed)
+        places = {t.program: t.cpu for t in watched.decisions[-1].sample.threads}
+        assert places == {"a": 0, "b": 1, "c": 2}
+
+
+def test_the_big_core_follows_a_programs_phases():
+    phases = [
+        {"seconds": 20, "ipc": {"big": 3, "little": 1}, "llc_mpki": 0.2},
+        {"seconds": 20, "ipc": {"big": 0.5, "little": 0.9}, "llc_mpki": 20},
+    ]
+    programs = {"phased": {"phase": phases}, "middling": steady(0.5)}
+    mix = scenario("phased", "middling", program=programs, duration_s=400, **NOISY)
+    fixed, ours, best = (run(mix, name).score for name in ("static", "cmac", "oracle"))
+    assert ours - fixed > 0.75 * (best - fixed) > 0
+
+
+def test_sarsa_adds_the_discounted_value_of_the_next_move():
+    def value_of_going_down(discount):
+        toy = Toy(policy_on(machine_of(1, 1), "cmac", discount=discount, patience=1000), [0.25])
+        for cpu in (0, 1, 0):  # the kernel's own moves teach as much as hmpd's
+            toy.cpus[1] = cpu
+            toy.step()
+        return -log(toy.loop.policy.explain(1).speedups["big"])
+
+    # Of the two lessons on that move, the one in the forward direction has the term.
+    gained = value_of_going_down(0.5) - value_of_going_down(0)
+    assert gained == pytest.approx(0.5 * log(4) / 2, rel=0.15)
+
+
+def test_a_saved_model_places_known_programs_after_one_interval():
+    mix = scenario("keen", "mild", **NOISY)
+    model = watch(mix).policy.model()
+    starts = [watch(mix, seed, model) for seed in range(6)]
+    assert {watched.on_big("keen", stop=1) for watched in starts} == {0, 1}
+    assert all(watched.on_big("keen", start=1, stop=10) == 1 for watched in starts)
+
+
+def test_a_saved_model_that_no_longer_holds_is_relearned():
+    model = watch(scenario("keen", "mild", **NOISY)).policy.model()
+    changed = scenario("keen", "mild", program={"keen": steady(0.75), "mild": steady(0.25)})
+    for seed in range(4):
+        assert watch(changed, seed, model).on_big("mild", start=50) == 1
+
+
+def test_the_trend_carries_over_to_a_phase_unlike_any_seen():
+    def phase(ipc):
+        return Stay(0, UNITS[False, True], [log(ipc), None, None], 0.0)
+
+    trend = Trend(2)
+    for ipc in [0.3, 0.5, 0.8, 1.3, 2.0] * 6:
+        trend.note(phase(ipc), 1, -0.4 * log(ipc), 0.0)
+    assert trend.at(phase(4), 1) == pytest.approx(-0.4 * log(4), rel=0.1)
+
+
+def test_it_settles():
+    watched = watch(load_scenario("rk3588"))
+    assert watched.result.settled_moves < 2
+
+
+def test_only_half_of_a_programs_threads_leave_a_class_at_once():
+    processes = [{"program": name, "copies": 4} for name in ("keen", "mild")]
+    for seed in range(6):
+        watched = watch(scenario(*processes, chip=chip("4-7", "0-3")), seed)
+        for decision in watched.decisions:
+            below = [t for t in decision.sample.threads if t.program == "keen" and t.cpu < 4]
+            rising = [t for t in below if t.cpu not in decision.masks.get(t.tid, [t.cpu])]
+            assert len(rising) <= (len(below) + 1) // 2
+        assert watched.on_big("keen", start=20) == 1
+
+
+def test_a_saved_model_lists_what_was_measured():
+    mix = scenario("keen", "mild")
+    lessons = fresh(mix, watch(mix).policy.model()).lessons()
+    speedups = {lesson["program"]: lesson["speedups"]["big"] for lesson in lessons}
+    assert speedups == pytest.approx({"keen": 4, "mild": 4 / 3}, rel=0.1)
+
+
+def test_being_asked_changes_no_decision():
+    mix = load_scenario("phases")
+    asked = fresh(mix)
+
+    def ask(decision, _):
+        asked.lessons()
+        for thread in decision.sample.threads:
+            asked.explain(thread.tid)
+
+    assert run(mix, asked, watch=ask) == run(mix, fresh(mix))
+
+
+def test_the_referee_finds_no_foul_and_no_harm(shared):
+    command = f"{sys.executable} -m hmpd replay -"
+    referee = [sys.executable, shared / "referee/referee", "--command", command, "barrier"]
+    done = subprocess.run(referee, capture_output=True, text=True, check=False)
+    assert done.stdout.endswith("all targets met\n"), done.stdout + done.stderr
