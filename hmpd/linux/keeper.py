@@ -4,6 +4,7 @@ import errno
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from hmpd.core.guard import FAIR_POLICIES
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 NEEDS_SYS_NICE = "moving another user's threads needs CAP_SYS_NICE"
 
 _MAX_GENERATIONS = 8  # of heirs in one sweep; the next sweep takes up any more
+_MAX_CLIPPED = 1024  # threads; some CPUs never come online, so the oldest are forgotten
 _POLL_S = 0.01
 
 
@@ -44,6 +46,7 @@ class Keeper:
         self._heirs = Heirs(kernel)
         self._pins: list[Pin] = []
         self._seen: dict[int, Affinity] = {}  # how each held thread looked last
+        self._clipped: dict[int, Pin] = {}  # released, but only to the CPUs that were online
         self._only_uid: int | None = None
         self._said: set[str] = set()
         self.held: dict[int, Pin] = {}
@@ -93,16 +96,17 @@ class Keeper:
         return False
 
     def owes(self, tid: int, start_ns: int, affinity: Affinity) -> bool:
-        """Whether a thread has a mask of ours that the kernel has refused to take off."""
+        """Whether a thread has a mask of ours that the kernel has not let us take off yet."""
         return any(
             (pin.tid, pin.start_ns) == (tid, start_ns) and affinity.shows(pin.new)
-            for pin in self._pins
-            if pin.until_ns is None
+            for pin in (*self._pins, self._clipped.get(tid))
+            if pin and pin.until_ns is None
         )
 
     def sweep(self) -> None:
         """Release the threads that are no longer held, and all heirs."""
         self._seen = {tid: self._seen[tid] for tid in self.held}
+        self._reopen_clipped()
         if not self._pins:
             return
         before = len(self._pins)
@@ -213,7 +217,26 @@ class Keeper:
         except OSError:
             return False
         self.released += 1
+        if kernel.clips_masks:
+            self._note_clipping(pin)
         return True
+
+    def _note_clipping(self, pin: Pin) -> None:
+        kernel = self._kernel
+        self._clipped.pop(pin.tid, None)
+        if (online := kernel.online()) != kernel.possible:
+            self._clipped[pin.tid] = replace(pin, new=online - (kernel.isolated - pin.old))
+        if len(self._clipped) > _MAX_CLIPPED:
+            del self._clipped[next(iter(self._clipped))]
+
+    def _reopen_clipped(self) -> None:
+        """Once a CPU returns, a mask that was written without it is a pin like any other."""
+        if not self._clipped:
+            return
+        usable = self._kernel.online() - self._kernel.isolated
+        if short := [tid for tid, pin in self._clipped.items() if not usable <= pin.new]:
+            self._pins += [self._clipped.pop(tid) for tid in short]
+            self._heirs = Heirs(self._kernel)  # theirs may be older than the last sweep
 
     def _follow_exec(self, pin: Pin) -> None:
         """A thread that calls `exec` keeps its mask, but takes its leader's id and start time."""

@@ -6,6 +6,7 @@ may exit at any moment: a question about one that is gone is answered with None.
 
 import os
 import platform
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -32,6 +33,7 @@ class Kernel(Protocol):
     boot_id: str
     pid_namespace: int
     arm: bool
+    clips_masks: bool  # before Linux 6.2, writing a mask drops the offline CPUs from it
     possible: CpuSet
     isolated: CpuSet
 
@@ -91,6 +93,7 @@ class LinuxKernel:
         self.boot_id = _read("/proc/sys/kernel/random/boot_id").decode().strip()
         self.pid_namespace = _ask(lambda: Path("/proc/self/ns/pid").stat().st_ino) or 0
         self.arm = platform.machine().startswith(("arm", "aarch64"))
+        self.clips_masks = [*map(int, re.findall(r"\d+", platform.release()))] < [6, 2]
         self.possible = _cpus("possible")
         self.isolated = _ask(_cpus, "isolated") or frozenset()
         self._has_schedstat = Path("/proc/self/schedstat").exists()

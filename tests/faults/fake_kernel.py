@@ -30,6 +30,7 @@ class FakeKernel:
     boot_id = "00000000-0000-0000-0000-000000000000"
     pid_namespace = 4026531836
     arm = True
+    clips_masks = False
     possible = POSSIBLE
 
     def __init__(self, world):

@@ -61,6 +61,7 @@ class World:
         self.suspended_ns = 0
         self.calls = 0
         self.remembers_masks = remembers_masks
+        self.clips_masks = False
         self.isolated = frozenset(isolated)
         self.boot_mask = POSSIBLE - self.isolated
         self.online = PRESENT
@@ -115,6 +116,8 @@ class World:
 
     def set_mask(self, task, cpus, setter):
         task.asked, task.mask = cpus, cpus & self.cpusets[task.process.cgroup]
+        if self.clips_masks:
+            task.mask &= self.online
         task.setter = None if cpus >= self.boot_mask else setter
         task.pinned = task.setter == "hmpd"
         task.process.kin |= task.pinned

@@ -54,6 +54,43 @@ def test_hotplug_changes_the_classes_and_is_not_taken_for_the_user(offline):
     assert bench.worker.mask == BIG
 
 
+def released_with_cpus_offline():
+    bench = Bench(remembers_masks=False)
+    bench.world.clips_masks = bench.kernel.clips_masks = True
+    bench.pin(LITTLE)
+    bench.world.set_online(PRESENT - BIG)
+    bench.look()
+    bench.backend.apply({})
+    bench.look()
+    assert bench.worker.mask == PRESENT - BIG
+    return bench
+
+
+@pytest.mark.parametrize("steps", [[PRESENT], [PRESENT - {5}, PRESENT]])
+def test_a_release_that_an_old_kernel_clips_is_made_again_when_cpus_return(steps):
+    bench = released_with_cpus_offline()
+    heir = bench.world.clone(bench.worker, thread=False)
+    stranger = bench.world.spawn(SHELL, "stranger")
+    bench.world.set_mask(stranger, PRESENT - BIG, "user")
+    for online in steps:
+        bench.look(), bench.look()
+        bench.world.set_online(online)
+        assert bench.see().allowed is None
+        assert bench.worker.mask == heir.mask == online
+    assert stranger.mask == PRESENT - BIG
+
+
+@pytest.mark.parametrize(("chosen", "left"), [(None, PRESENT), (MIDDLE, MIDDLE)])
+def test_a_stop_completes_a_clipped_release_unless_the_user_has_chosen(chosen, left):
+    bench = released_with_cpus_offline()
+    if chosen:
+        bench.world.set_mask(bench.worker, chosen, "user")
+    bench.world.set_online(PRESENT)
+    bench.backend.close()
+    assert bench.worker.mask == left
+    assert bench.kernel.ledger is None
+
+
 def test_a_pin_that_an_old_kernel_wipes_is_made_again():
     bench = Bench("/a", remembers_masks=False)
     bench.pin()
