@@ -87,9 +87,13 @@ def place(program, where):
 
 def spinner(name):
     """An arm64 program that loops over no-ops. They cost the emulator next to nothing, where a
-    shell's loop would make each of the guest's seconds take several of the host's."""
-    nop, branch, count, base, start = 0xD503201F, 0x14000000, 900, 0x400000, 120
-    code = struct.pack(f"<{count + 1}I", *[nop] * count, branch | -count % 2**26)
+    shell's loop would make each of the guest's seconds take several of the host's.
+
+    The loop has a YIELD, without which QEMU 7.2 under -icount starves the other CPUs for minutes.
+    """
+    nop, pause, branch, base, start = 0xD503201F, 0xD503203F, 0x14000000, 0x400000, 120
+    body = [*[nop] * 30_000, pause]
+    code = struct.pack(f"<{len(body) + 1}I", *body, branch | -len(body) % 2**26)
     size = start + len(code)
     elf = struct.pack(
         "<16sHHI3QI3H6x", b"\x7fELF\2\1\1", 2, 183, 1, base + start, 64, 0, 0, 64, 56, 1
