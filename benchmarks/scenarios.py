@@ -1,6 +1,6 @@
 """Scores a policy on the bundled scenarios, against the kernel and the oracle. All is simulation.
 
-python benchmarks/scenarios.py [SCENARIO]... [--seeds 5] [--option NAME=VALUE]...
+python -m benchmarks scenarios [SCENARIO]... [--seeds 5] [--option NAME=VALUE]...
 
 Exits with 1 if a target is missed.
 """
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from benchmarks.targets import conclude
 from hmpd.errors import HmpdError
 from hmpd.stats import Estimate, estimate
 from hmpd.text import table
@@ -92,8 +93,7 @@ def show(rows: list[Row], seeds: range) -> None:
     ]
     header = ("scenario", "oracle", rows[0].ours.policy, "closed", "moves ")
     print(table(header, cells, right=range(1, 5)), end="\n\n")
-    outcomes = [(*words, "met" if met else "MISSED") for *words, met in verdicts(rows)]
-    print(table(("target", "figure", ""), outcomes))
+    conclude(list(verdicts(rows)))
 
 
 def main() -> int:

@@ -10,7 +10,7 @@ SLACK = 0.93  # a member this near to a pace counts as sustaining it
 
 
 def spinners(members: Sequence[Track]) -> list[Track]:
-    """Those that never sleep though a peer on a slower class cannot keep up. They only look busy."""
+    """Those that never sleep though a peer on a slower class lags behind. They only look busy."""
     saturated = [track for track in members if track.wanted > SATURATED]
     slowest = max((track.rank for track in saturated), default=0)
     return [track for track in saturated if track.rank < slowest]

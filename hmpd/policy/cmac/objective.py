@@ -54,7 +54,7 @@ class Fairness(Throughput):
 
 
 class Efficiency(Throughput):
-    """Work per joule. Charging for power at today's ratio raises that ratio (Dinkelbach's method)."""
+    """Work per joule, by Dinkelbach's method: charging for power at today's ratio raises it."""
 
     opposes_kernel = True
     looks_ahead = False
