@@ -14,9 +14,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 class Backend(Protocol):
     """A machine with threads on it: Linux, or the simulator."""
 
-    @property
-    def machine(self) -> Machine:
-        """The classes as of the last sample. Hotplug changes them."""
+    machine: Machine  # as of the last sample; hotplug changes it
 
     def sample(self) -> Sample:
         """What has happened since the last call."""

@@ -17,6 +17,7 @@ from hmpd.linux.ledger import LedgerFile, Store
 from hmpd.linux.scanner import LATELY_NS, Process, Scanner, Thread
 from hmpd.linux.scope import Scope
 from hmpd.model import Counts, CpuSet, Masks, Reason, Sample, ThreadSample
+from hmpd.ports import Backend
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ _RETRY_NS = 60 * 10**9  # after a move was refused for lack of permission
 _VCPU_NAME = re.compile(r"CPU \d+/KVM|(fc_|crosvm_|kvm-)?vcpu[ -]?\d+")
 
 
-class LinuxBackend:
+class LinuxBackend(Backend):
     """Watches all processes, or `pids` and their descendants. The caller holds the folder's lock.
 
     `progress` gives the work that threads reported in the interval just ended.

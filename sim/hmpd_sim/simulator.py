@@ -5,6 +5,7 @@ from itertools import count
 
 from hmpd.core.rules import Rules
 from hmpd.model import Masks, Sample, ThreadSample
+from hmpd.ports import Backend
 from hmpd_sim.hardware import Flow, Hardware
 from hmpd_sim.kernel import Kernel
 from hmpd_sim.observer import LAUNCHER_PID, Observer
@@ -14,8 +15,8 @@ from hmpd_sim.workload import Thread, threads_of
 ASLEEP = Flow(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 
 
-class Simulator:
-    """A `ports.Backend`. Its other attributes are hidden state, for scores and the oracle."""
+class Simulator(Backend):
+    """What a backend does not have is hidden state, for scores and the oracle."""
 
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario = scenario

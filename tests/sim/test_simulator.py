@@ -257,7 +257,8 @@ def test_no_workload_gets_more_time_than_there_is(processes, policy):
             assert 0 <= thread.run_ns <= thread.run_ns + thread.wait_ns <= 1e9 + 10
             assert thread.cpu in (thread.allowed or thread.cpuset or simulator.machine.cpus)
             assert thread.tid not in sample.ended
-        assert simulator.speedup <= 2 + 2 * 0.75 + 1e-9
+        work = sum(thread.work for thread in simulator.threads)
+        assert work <= (2 + 2 * 0.75) * simulator.time_s + 1e-9
 
     program = {"keen": steady(0.25, seconds=2), "mild": steady(0.75, seconds=3)}
     case = scenario(

@@ -66,7 +66,8 @@ def test_the_oracle_finds_what_trying_every_placement_finds(processes):
 
     def value(cpus):
         flows = simulator.hardware.flows(threads, cpus)
-        return sum(flow.work * t.priority for flow, t in zip(flows, threads, strict=True))
+        pairs = zip(flows, threads, strict=True)
+        return sum(flow.work / t.process.demand * t.priority for flow, t in pairs)
 
     best = max(map(value, product(range(4), repeat=len(threads))))
     for seed in range(4):

@@ -30,7 +30,7 @@ class Trend:
         """What to add to the capacity ratio."""
         if stay.unit is not IPC:
             return 0.0
-        return sum(map(mul, self._terms[stay.rank][rank], _inputs(stay)))
+        return float(sum(map(mul, self._terms[stay.rank][rank], _inputs(stay))))
 
     def note(self, stay: Stay, rank: int, excess: float, variance: float) -> None:
         """Recursive least squares, on a reward less the capacity ratio."""
