@@ -164,3 +164,24 @@ def test_nothing_is_learned_across_a_suspend():
     assert machine.step(gap=True).masks == {}
     machine.step()
     assert not any(machine.loop.policy.table_use().values())
+
+
+def test_it_stands_down_where_its_choice_harms_a_neighbour():
+    programs = {
+        "hog": steady(0.25, cache_mb=8, cache_loss=0),
+        "mild": steady(0.4),
+        "neighbour": steady(0.25, cache_mb=1, cache_loss=4),
+    }
+    mix = scenario(
+        "hog",
+        "mild",
+        {"program": "neighbour", "cpus": "2"},
+        program=programs,
+        chip=chip("1-2", "0", caches=[{"cpus": "1-2", "mb": 1}]),
+        settings={"audit": {"share": 0.3, "after": 20}},
+        duration_s=600,
+    )
+    watched = watch(mix)
+    assert watched.on_big("hog", start=10, stop=20) == 1
+    assert "standing down" in watched.notices[-1]
+    assert watched.decisions[-1].masks == {}
