@@ -176,6 +176,8 @@ class Keeper:
         stat = self._stat(pin)
         if not affinity or not stat or stat.policy not in FAIR_POLICIES:
             return False
+        if self._kernel.clips_masks and not pin.new <= affinity.free:
+            return False  # once the CPU was back, we could not tell the mask for ours
         if not self.holds(pin.tid, pin.start_ns, affinity) and (
             not affinity.unrestricted or pin.tid in self.setbacks
         ):

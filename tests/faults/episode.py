@@ -59,6 +59,7 @@ class Episode:
         isolated = {SPARE_CPU} if random.random() < 0.3 else ()
         self.kernel = kernel = calm_kernel(isolated, remembers_masks=random.random() < 0.5)
         self.world = world = kernel.world
+        kernel.clips_masks = world.clips_masks = not world.remembers_masks  # both ended with 6.2
         workers = [world.spawn(SHELL, n, random.choice(CGROUPS), busy=True) for n in "abc"]
         world.clone(workers[0], thread=True)
         odd_one = world.spawn(SHELL, "odd", busy=True)
@@ -125,10 +126,10 @@ class Episode:
 
     def _recover(self):
         """Start the daemon, perhaps after `hmpd restore`."""
-        self.invariants.at_start()
         if self.random.random() < 0.3:
             with suppress(recovery.HmpdError):
                 recovery.undo(self.kernel, self.kernel)
+        self.invariants.at_start()
         roots = [pid for pid in self.roots if pid in self.world.processes]
         with suppress(recovery.InputError):  # one of them has just exited
             backend = LinuxBackend(

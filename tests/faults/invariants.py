@@ -104,6 +104,9 @@ class Invariants:
     def at_start(self):
         for task in self.world.tasks.values():
             task.hands_off = False  # a new daemon cannot know
+            # Nor that an old kernel cut an earlier release down to the CPUs then online.
+            whole = self.world.cpusets[task.process.cgroup] - self.world.isolated
+            task.excused |= task.setter is None and not task.mask >= whole
 
     def at_end(self):
         assert self.kernel.ledger is None, "rule 4: the ledger outlived its pins"

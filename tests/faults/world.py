@@ -15,6 +15,7 @@ SPARE_CPU = 6  # in no class, and isolated in some worlds
 CGROUPS = ("/", "/a", "/b")
 INIT, SHELL, HMPD, CLAIMANT = 1, 2, 3, 4
 PID_MAX = 32768
+HOTPLUG_RACE_CALLS = 4  # from hmpd's last look at the online CPUs to its write
 
 
 @dataclass(eq=False)
@@ -52,7 +53,7 @@ class Task:
     late: bool = False  # it inherited a mask while hmpd was in the middle of a step
     pinned: bool = False  # by hmpd itself, not by inheritance
     hands_off: bool = False  # the user changed the mask that hmpd held
-    excused: bool = False  # hmpd pinned it by an unavoidable race, and died before undoing that
+    excused: bool = False  # its mask is one of the limits that docs/safety.md states
 
 
 class World:
@@ -116,12 +117,15 @@ class World:
 
     def set_mask(self, task, cpus, setter):
         task.asked, task.mask = cpus, cpus & self.cpusets[task.process.cgroup]
-        if self.clips_masks:
+        clipped = self.clips_masks and not task.mask <= self.online
+        if clipped:
             task.mask &= self.online
         task.setter = None if cpus >= self.boot_mask else setter
         task.pinned = task.setter == "hmpd"
         task.process.kin |= task.pinned
-        task.late = task.excused = False
+        task.late = False
+        raced = task.pinned and self.calls - self.reshaped_at <= HOTPLUG_RACE_CALLS
+        task.excused = clipped and (raced or (setter == "user" and not task.setter))
 
     def set_cpuset(self, cgroup, cpus):
         self.cpusets[cgroup] = cpus

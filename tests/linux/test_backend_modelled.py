@@ -54,6 +54,16 @@ def test_hotplug_changes_the_classes_and_is_not_taken_for_the_user(offline):
     assert bench.worker.mask == BIG
 
 
+def test_an_old_kernel_is_given_no_pin_that_it_would_clip():
+    bench = Bench(remembers_masks=False)
+    bench.world.clips_masks = bench.kernel.clips_masks = True
+    bench.world.set_online(PRESENT - {5})
+    bench.pin()
+    bench.world.set_online(PRESENT)
+    bench.backend.close()
+    assert bench.worker.mask >= PRESENT
+
+
 def released_with_cpus_offline():
     bench = Bench(remembers_masks=False)
     bench.world.clips_masks = bench.kernel.clips_masks = True
