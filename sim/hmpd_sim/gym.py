@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmpd.core.loop import Loop
-from hmpd.model import Masks, ThreadSample
+from hmpd.model import Masks, Sample, ThreadSample
 from hmpd.policy.published.features import counts_of
 from hmpd.ports import Policy, Snapshot
 from hmpd_sim.library import load_scenario
@@ -89,7 +89,7 @@ class Placement(gymnasium.Env[Observation, Action]):
         self._threads = [t for t in self._simulator.threads if not t.process.hidden]
         self._relay = Relay(self._simulator.machine, self.scenario.settings)
         self._loop = Loop(self._relay)
-        self._sample = self._simulator.sample()
+        self._sample: Sample = self._simulator.sample()
 
     def _observe(self) -> Observation:
         seen = {thread.tid: self._row(thread) for thread in self._sample.threads}

@@ -51,7 +51,7 @@ class Lab:
 
     def _keep(self, job: Job, outcome: Arrays) -> None:
         draft = self._path(job).with_suffix(f".{os.getpid()}.npz")
-        np.savez_compressed(draft, **outcome)
+        np.savez_compressed(draft, **outcome)  # type: ignore[arg-type]
         draft.replace(self._path(job))
         self.performed += 1
 
@@ -69,7 +69,7 @@ def workers(jobs: int | None, dask_address: str | None) -> Iterator[None]:
     from distributed import Client
 
     try:
-        client = Client(dask_address, timeout=CONNECT_S)
+        client = Client(dask_address, timeout=CONNECT_S)  # type: ignore[no-untyped-call]
     except ValueError as error:
         raise InputError(f"--dask: {dask_address!r:.80} is not an address: {error}") from None
     except OSError:
