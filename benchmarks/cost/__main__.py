@@ -14,7 +14,7 @@ from statistics import fmean, median
 
 import hmpd
 from benchmarks.cost.ageing import age
-from benchmarks.cost.race import HMPD, RIVALS, Cost, measure, race
+from benchmarks.cost.race import HMPD, NO_BUDGET, RIVALS, Cost, measure, race
 from benchmarks.cost.siege import CALM, INTERVAL_S, SIEGES, besiege
 from benchmarks.targets import Outcome, conclude
 from hmpd.errors import HmpdError, unknown
@@ -22,7 +22,7 @@ from hmpd.service.client import ask
 from hmpd.stats import Estimate, estimate
 from hmpd.text import table
 
-ROWS = ("sleepers", "growth", "server", "idle", "churn", "status", "floods", "ageing")
+ROWS = ("sleepers", "growth", "server", "idle", "churn", "turnover", "status", "floods", "ageing")
 ALONE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 SETTLE_S, DOZE_S = 5, 25
 WINDOW_S = 8  # the idle interval, so that every window holds as many samples
@@ -72,6 +72,15 @@ class Rows:
         yield Outcome("short processes: under 2% of a CPU", figure, share < 0.02 and kept_up)
         figure = f"{narrowed:.0f} of {ended:,.0f}; {moves} other moves"
         yield Outcome("none of them pinned", figure, not narrowed)
+
+    def turnover(self) -> Iterator[Outcome]:
+        """New threads with new names, each placed by a rule, fill the real daemon's caches."""
+        rule = 'rule = [{ thread = "t*", place = "big" }]\n'
+        with race(("turnover", 200), config=rule + NO_BUDGET) as running:
+            cost = measure(running, DOZE_S, WINDOW_S, self._windows)
+        self.costs["200 threads a second"], peak = cost, cost.peak_bytes
+        target = f"with full caches: under {MOST_BYTES / MB:g} MB"
+        yield Outcome(target, f"{peak / MB:.1f} MB", peak < MOST_BYTES)
 
     def status(self) -> Iterator[Outcome]:
         with race(("sleepers", 50, 4)) as running:

@@ -16,6 +16,7 @@ from itertools import count
 
 STACK_BYTES = 1 << 16
 SHORT_LIFE_S = 0.1
+PR_SET_NAME = 15
 libc = ctypes.CDLL(None)
 
 
@@ -89,6 +90,22 @@ def idle(processes: int, ticking: int) -> None:
     signal.pause()
 
 
+def turnover(rate: int) -> None:
+    """Threads that each have a new name, and live just long enough to be sampled."""
+
+    def live(number: int) -> None:
+        libc.prctl(PR_SET_NAME, b"t%d" % number)
+        time.sleep(1.2)
+
+    threading.stack_size(STACK_BYTES)
+    fork(spin)  # or the daemon would doze
+    ready()
+    began = time.monotonic()
+    for number in count():
+        time.sleep(max(0.0, began + number / rate - time.monotonic()))
+        threading.Thread(target=live, args=(number,)).start()
+
+
 def report(little_slowdown: int) -> None:
     """Work that is slower on the lowest CPU, so that hmpd has a reason to move it."""
     little, total = min(os.sched_getaffinity(0)), 0.0
@@ -130,5 +147,5 @@ def churn(rate: int) -> None:
 
 
 if __name__ == "__main__":
-    loads = {load.__name__: load for load in (sleepers, server, idle, churn)}
+    loads = {load.__name__: load for load in (sleepers, server, idle, turnover, churn)}
     loads[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -14,6 +14,7 @@ V = TypeVar("V")
 
 # How old a fact may grow. Those about a busy thread decide its place; the rest are only shown.
 _BUSY_NS, _QUIET_NS = 4 * 10**9, 120 * 10**9
+MAX_SPARE = 1024  # facts kept beyond those of one sample; most are about threads that have ended
 
 
 class _Recent(Generic[V]):
@@ -21,15 +22,17 @@ class _Recent(Generic[V]):
 
     def __init__(self) -> None:
         self._values: dict[Hashable, tuple[int, V]] = {}
-        self._now_ns = self._pruned_ns = 0
+        self._now_ns = self._pruned_ns = self._asked = 0
 
     def age(self, now_ns: int) -> None:
-        self._now_ns = now_ns
+        self._now_ns, room, self._asked = now_ns, self._asked + MAX_SPARE, 0
         if now_ns - self._pruned_ns > _BUSY_NS:
             self._pruned_ns = now_ns
-            self._values = {k: v for k, v in self._values.items() if now_ns - v[0] < _QUIET_NS}
+            newest = sorted(self._values.items(), key=lambda item: item[1][0])[-room:]
+            self._values = {k: v for k, v in newest if now_ns - v[0] < _QUIET_NS}
 
     def get(self, key: Hashable, look_up: Callable[[], V], max_age_ns: int) -> V:
+        self._asked += 1
         known = self._values.get(key)
         if known is None or self._now_ns - known[0] >= max_age_ns:
             known = self._values[key] = self._now_ns, look_up()

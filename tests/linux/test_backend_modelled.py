@@ -245,3 +245,13 @@ def test_a_new_process_that_only_started_up_is_listed_when_it_next_runs():
     assert brief.tid not in bench.look()
     brief.run_ns = brief.process.clock_ns = 3000
     assert bench.see(brief).run_ns == 2000
+
+
+def test_facts_about_threads_that_have_ended_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr("hmpd.linux.facts.MAX_SPARE", 5)
+    bench = Bench()
+    for _ in range(30):
+        brief = bench.world.clone(bench.worker, thread=True)
+        assert brief.tid in bench.look(2)
+        bench.world.exit(brief)
+    assert len(bench.backend._facts._affinities._values) < 15
