@@ -146,16 +146,18 @@ class Audit:
             for tid in group
         ]
         places = self._random.sample([ranks[tid] for tid in tids], len(tids))
-        return self._moves(ranks, dict(zip(tids, places, strict=True)))
+        # Those that stay are held too. Else the kernel could stir only the well placed ones.
+        return self._masks(dict(zip(tids, places, strict=True)))
 
     def _put_back(self, then: Snapshot, now: Snapshot) -> Masks:
         """Undo the deal, unless threads have come or gone and the old places may not be free."""
         homes, ranks = self._ranks(then), self._ranks(now)
-        return self._moves(ranks, homes) if homes.keys() == ranks.keys() else {}
+        if homes.keys() != ranks.keys():
+            return {}
+        return self._masks({tid: rank for tid, rank in homes.items() if rank != ranks[tid]})
 
-    def _moves(self, ranks: Mapping[int, int], wanted: Mapping[int, int]) -> Masks:
-        classes = self._machine.classes
-        return {tid: classes[rank].cpus for tid, rank in wanted.items() if rank != ranks[tid]}
+    def _masks(self, ranks: Mapping[int, int]) -> Masks:
+        return {tid: self._machine.classes[rank].cpus for tid, rank in ranks.items()}
 
     def _ranks(self, snapshot: Snapshot) -> dict[int, int]:
         """The class of each thread that may take part in a deal."""

@@ -1,7 +1,7 @@
 """The audit, in the real loop, on a machine whose kernel never moves a thread."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from random import Random
 from statistics import fmean
 
@@ -102,6 +102,14 @@ def test_a_turn_only_exchanges_threads_and_then_puts_them_back():
     assert any(d.masks for d in world.decisions if d.mode is Mode.AUDIT)
 
 
+def test_a_deal_holds_those_that_stay_too_so_that_a_restless_kernel_cannot_skew_it():
+    world = World(UNEQUAL)
+    world.run(200)
+    steps = pairwise(world.decisions)
+    deals = [now for then, now in steps if (then.mode, now.mode) == (Mode.ACTIVE, Mode.AUDIT)]
+    assert {len(deal.masks) for deal in deals} == {4}
+
+
 @pytest.mark.parametrize(
     "setup",
     [
@@ -129,7 +137,7 @@ def test_groups_launchers_and_sleepers_are_not_dealt(fields):
     world = World(UNEQUAL)
     world.run(200, lambda thread: thread._replace(**fields) if thread.tid <= 2 else thread)
     assert Mode.AUDIT in world.modes()
-    assert not any(decision.masks for decision in world.decisions[1:])
+    assert not any(decision.masks.keys() & {1, 2} for decision in world.decisions[1:])
 
 
 def test_it_says_what_it_counted():
