@@ -44,6 +44,8 @@ class Placement(gymnasium.Env[Observation, Action]):
     class, or the nth CPU. The reward is the interval's true weighted speedup.
     """
 
+    _sample: Sample
+
     def __init__(
         self,
         scenario: str | Path | Scenario = "one-big-three-little",
@@ -89,7 +91,7 @@ class Placement(gymnasium.Env[Observation, Action]):
         self._threads = [t for t in self._simulator.threads if not t.process.hidden]
         self._relay = Relay(self._simulator.machine, self.scenario.settings)
         self._loop = Loop(self._relay)
-        self._sample: Sample = self._simulator.sample()
+        self._sample = self._simulator.sample()
 
     def _observe(self) -> Observation:
         seen = {thread.tid: self._row(thread) for thread in self._sample.threads}
