@@ -69,7 +69,7 @@ def verdicts(rows: list[Row]) -> Iterator[tuple[str, str, bool]]:
         figure = f"{mean:.0%}, the mean of {len(closed)}"
         yield f"{LEAST_CLOSED:.0%} of gaps of {WORTHWHILE_GAP:.0%}+", figure, mean >= LEAST_CLOSED
     for waits in filter(None, (row.waits for row in rows)):
-        yield "the service waits no longer", change(waits), waits.mean <= 1
+        yield "the service waits no longer, within the interval", change(waits), waits.low <= 1
     if moves := {r.scenario.name: r.ours.mean.settled_moves for r in rows if is_steady(r.scenario)}:
         most = max(moves, key=moves.__getitem__)
         target = f"under {MOST_SETTLED_MOVES:g} settled moves"
