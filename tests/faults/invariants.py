@@ -21,6 +21,8 @@ class Invariants:
         raced = self.world.calls - task.changed_at <= RACE_CALLS
         if cpus >= self.world.boot_mask:
             self._before_release(task, cpus, raced)
+            if self.world.clips_masks and not self.world.online >= PRESENT:
+                self.written.add(cpus & self.world.online)
             return
         self.pins += 1
         self.written.add(cpus)
