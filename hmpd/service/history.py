@@ -10,6 +10,7 @@ from hmpd.service.reasons import why
 
 MAX_REMEMBERED = 1024  # threads' last moves; the oldest are forgotten
 COST_SPAN_S = 30.0
+MAX_COST_READINGS = 4096  # more than the span holds at the shortest interval
 
 
 class Move(NamedTuple):
@@ -36,7 +37,7 @@ class History:
         self.released: list[int] = []
         self.moves_to: Counter[str | None] = Counter()
         self._last_moves: dict[tuple[int, int], Move] = {}
-        self._cpu_times: deque[tuple[float, float]] = deque()
+        self._cpu_times: deque[tuple[float, float]] = deque(maxlen=MAX_COST_READINGS)
 
     def add(self, decision: Decision, loop: Loop) -> None:
         before, machine = self.decision.masks, loop.policy.machine
