@@ -60,7 +60,7 @@ class Scorer:
     def __init__(self, machine: Machine) -> None:
         self._rank_of = machine.rank_of
         self._by_capacity = [c.capacity / machine.classes[0].capacity for c in machine.classes]
-        self._levels: dict[_Key, list[float]] = {}  # speed by rank, against the fastest class
+        self._levels: dict[_Key, dict[int, float]] = {}  # measured, by rank; the fastest is 1
 
     def score(
         self, before: Sequence[Snapshot], turn: Sequence[Snapshot], after: Sequence[Snapshot]
@@ -68,7 +68,7 @@ class Scorer:
         """Pairs the kernel's turn with the window on each side, so that a drift or a change of
         phase is as likely to favour one as the other."""
         theirs = self._stints(turn)
-        self._levels = {key: self._levels.get(key) or self._by_capacity.copy() for key in theirs}
+        self._levels = {key: self._levels.get(key, {}) for key in theirs}
         policy = kernel = 0.0
         counted = set()
         for ours in self._stints(before), self._stints(after):
@@ -83,11 +83,16 @@ class Scorer:
     def _top_speed(self, key: _Key, one: _Stint, other: _Stint) -> float:
         """Its speed on the fastest class. If it was not there, earlier trials give the ratio."""
         levels = self._levels[key]
+
+        def level_of(stint: _Stint) -> float:
+            return fmean(levels.get(rank, self._by_capacity[rank]) for rank in stint.ranks)
+
         fast, slow = sorted((one, other), key=lambda stint: stint.ranks)
         rank = min(slow.ranks)
-        if max(fast.ranks) == 0 < rank == max(slow.ranks) and fast.speed:
-            levels[rank] += SMOOTHING * (min(1.0, slow.speed / fast.speed) - levels[rank])
-        level = max(fmean(levels[rank] for rank in stint.ranks) for stint in (one, other))
+        if min(fast.ranks) == max(fast.ranks) < rank == max(slow.ranks) and fast.speed:
+            seen = level_of(fast) * min(1.0, slow.speed / fast.speed)
+            levels[rank] = SMOOTHING * seen + (1 - SMOOTHING) * levels.get(rank, seen)
+        level = max(level_of(one), level_of(other))
         return max(one.speed, other.speed) / level if level else 0.0
 
     def _stints(self, window: Sequence[Snapshot]) -> dict[_Key, _Stint]:
