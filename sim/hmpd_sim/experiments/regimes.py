@@ -50,7 +50,7 @@ def offline(study: Study) -> Report:
     return Report(
         [score_table("speedup", "Weighted speedup after offline training", workloads, scores)],
         [
-            share("mixes served, in either order", [forward, backward]).against(
+            share("mixes served, over both orders", [forward, backward]).against(
                 "a third", MINORITY
             ),
             share("mixes served in one order only", forward != backward).against("some", SOME),

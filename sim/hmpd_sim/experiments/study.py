@@ -17,6 +17,7 @@ Plan: TypeAlias = Callable[[Workload, int], Trial]
 
 HALVINGS = 8  # of epsilon, in the course of a training of any length
 FAR_SIGHTED = 0.9  # the gamma for when a choice has consequences beyond its step
+COSTLY_SWITCHES: dict[str, object] = {"gamma": FAR_SIGHTED, "epsilon": 0.8}
 
 
 class Study:
@@ -35,7 +36,7 @@ class Study:
     ) -> Training:
         episodes = max(1, self.size.episodes // len(workloads))
         if workloads[0].switch_cycles:
-            options.setdefault("gamma", FAR_SIGHTED)
+            options = COSTLY_SWITCHES | options
         if policy != "quartile":
             steps = self.size.steps * episodes * len(workloads)
             options.setdefault("decay", max(1, steps // HALVINGS))

@@ -18,7 +18,7 @@ def neural(study: Study) -> Report:
 
 
 def neural_with_costly_switches(study: Study) -> Report:
-    neighbours = {"alpha": (0.003, 0.03), "gamma": (0.5, 0.97), "epsilon": (0.05, 0.8)}
+    neighbours = {"alpha": (0.003, 0.03), "gamma": (0.5, 0.97), "epsilon": (0.2, 1.0)}
     workloads = study.workloads(MIXES[::2], SWITCH_CYCLES)
     return _sweep(study, "neural", workloads, neighbours, "Weighted speedup")
 
