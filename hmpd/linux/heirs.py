@@ -32,10 +32,11 @@ class Heirs:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._marks: deque[_Mark] = deque()  # the oldest is where the next sweep begins
+        self._bounded = False  # whether all heirs from before that mark are known
 
     def begin(self) -> None:
         """Note that no heir exists yet."""
-        self._marks = deque([self._mark()])
+        self._marks, self._bounded = deque([self._mark()]), True
 
     def find(self, pins: Sequence[Pin]) -> list[Pin]:
         """Entries for the heirs that have none. Without `begin`, it looks at every thread."""
@@ -54,7 +55,7 @@ class Heirs:
 
     def cleared(self, pins: Sequence[Pin]) -> list[Pin]:
         """After a sweep that found no heir: the entries that can still have one."""
-        swept_ns = self._marks[-1].time_ns
+        swept_ns, self._bounded = self._marks[-1].time_ns, True
         while len(self._marks) > 1 and self._marks[1].time_ns < swept_ns - FORK_NS:
             self._marks.popleft()
             for pin in pins:
@@ -67,7 +68,7 @@ class Heirs:
     def _newcomers(self, mark: _Mark) -> Iterator[int]:
         """The ids given out lately, and then those given out meanwhile."""
         kernel = self._kernel
-        first = self._marks[0] if self._marks else None
+        first = self._marks[0] if self._bounded else None
         if first and mark.forks - first.forks <= mark.last_id - first.last_id <= _MAX_NEW_IDS:
             yield from range(first.last_id + 1, mark.last_id + 1)
         else:  # the ids may have wrapped round

@@ -203,6 +203,7 @@ class Keeper:
         self._follow_exec(pin)
         if (held := self.held.get(pin.tid)) and held.start_ns == pin.start_ns:
             return True  # it has moved on to another class
+        online = kernel.online() if kernel.clips_masks else None
         affinity = read_affinity(kernel, pin.pid, pin.tid)
         stat = self._stat(pin)
         if not affinity or not stat or stat.kernel_thread or not affinity.shows(pin.new):
@@ -219,14 +220,14 @@ class Keeper:
         except OSError:
             return False
         self.released += 1
-        if kernel.clips_masks:
-            self._note_clipping(pin)
+        if online:  # a CPU may come or go on either side of the write
+            self._note_clipping(pin, online & kernel.online())
         return True
 
-    def _note_clipping(self, pin: Pin) -> None:
+    def _note_clipping(self, pin: Pin, online: CpuSet) -> None:
         kernel = self._kernel
         self._clipped.pop(pin.tid, None)
-        if (online := kernel.online()) != kernel.possible:
+        if online != kernel.possible:
             self._clipped[pin.tid] = replace(pin, new=online - (kernel.isolated - pin.old))
         if len(self._clipped) > _MAX_CLIPPED:
             del self._clipped[next(iter(self._clipped))]

@@ -1,9 +1,12 @@
 """The backend on the fake kernel, for what a real machine cannot be made to do in a test."""
 
+from dataclasses import replace
+
 import pytest
 
 from hmpd.config import Settings
 from hmpd.linux.backend import LinuxBackend
+from hmpd.linux.recovery import undo
 from hmpd.model import Reason
 from tests.faults.episode import NOWHERE, calm_kernel
 from tests.faults.world import CLASSES, INIT, POSSIBLE, PRESENT, SHELL, SPARE_CPU
@@ -255,3 +258,40 @@ def test_facts_about_threads_that_have_ended_do_not_pile_up(monkeypatch):
         assert brief.tid in bench.look(2)
         bench.world.exit(brief)
     assert len(bench.backend._facts._affinities._values) < 15
+
+
+def test_restore_finds_the_orphans_of_an_heir_that_was_born_after_the_pin_had_moved_on():
+    bench = Bench()
+    bench.pin()
+    mid_fork = replace(bench.worker)
+    bench.pin(LITTLE)
+    heir = bench.world.clone(bench.worker, thread=False, copy=mid_fork)
+    bench.world.advance(10**9)
+    middle = bench.world.clone(heir, thread=False)
+    orphan = bench.world.clone(middle, thread=False)
+    bench.world.exit(middle)
+    undo(bench.kernel, bench.kernel)
+    assert heir.mask == orphan.mask == PRESENT
+
+
+def test_restore_waits_for_the_fork_of_an_heir_that_a_full_disk_kept_out_of_the_ledger():
+    bench = Bench()
+    bench.pin()
+    heir = bench.world.clone(bench.worker, thread=True)
+    bench.world.forking[heir] = bench.world.now_ns + 10**8, replace(heir)
+    bench.kernel.disk_full = True
+    bench.backend.sweep()
+    undo(bench.kernel, bench.kernel)
+    bench.world.advance(10**9)
+    assert not [task for task in bench.world.tasks.values() if task.setter]
+
+
+def test_a_cpu_that_returns_just_after_a_clipped_release_is_handed_back():
+    bench = Bench(remembers_masks=False)
+    bench.world.clips_masks = bench.kernel.clips_masks = True
+    bench.pin(LITTLE)
+    bench.world.set_online(PRESENT - BIG)
+    bench.kernel.on_call = lambda: bench.worker.pinned or bench.world.set_online(PRESENT)
+    bench.backend.apply({})
+    bench.look()
+    assert bench.worker.mask == PRESENT
