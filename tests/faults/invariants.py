@@ -67,6 +67,11 @@ class Invariants:
             return process.kin or planned or self._kin(self.world.processes[process.ppid])
         return False
 
+    def _orphaned(self, process):
+        """Whether it or a forebear was."""
+        parent = self.world.processes.get(process.ppid)
+        return process.ppid == INIT or (process.ppid > SHELL and self._orphaned(parent))
+
     def after_step(self, decision, began_ns, steady):
         """`steady` says that nothing happened during the step itself."""
         sample = decision.sample
@@ -99,7 +104,9 @@ class Invariants:
 
     def after_death(self):
         for task in self.world.tasks.values():
-            task.excused |= task in self.strangers
+            # The entry that led to an orphan may have been in memory alone.
+            lost = self.kernel.disk_full and task.setter == "hmpd" and not task.pinned
+            task.excused |= task in self.strangers or (lost and self._orphaned(task.process))
         self.kernel.open_counters = 0
         self.written.update(parse_cpus(pin["new"]) for pin in self.kernel.recorded())
 
