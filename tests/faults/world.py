@@ -99,6 +99,8 @@ class World:
         child = replace(copy or parent, tid=tid, process=process, run_ns=0, wait_ns=0)
         child.pinned = child.hands_off = child.vcpu = False
         child.late = bool(copy) or self.in_step or (parent.late and parent.setter == "hmpd")
+        if self.clips_masks and not child.setter and not child.mask <= self.online:
+            child.excused |= not child.mask >= self.cpusets[process.cgroup] - self.isolated
         return self._add(child)
 
     def exit(self, task):
