@@ -86,11 +86,11 @@ def test_the_results_do_not_depend_on_who_does_the_work(experiment):
     alone = experiment("ensemble", "--json")
     assert experiment("ensemble", "--json", out="two", where=("--jobs", "2")) == alone
     with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         where = ("--dask", cluster.scheduler_address)
         assert experiment("ensemble", "--json", out="dask", where=where) == alone
-        assert cluster.scheduler.n_tasks > 0
+        assert cluster.scheduler.transition_counter > 0
 
 
 @pytest.mark.parametrize(
