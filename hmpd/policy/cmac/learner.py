@@ -23,7 +23,7 @@ OUTDATED = 0.25  # the chance that a saved model no longer holds, before any of 
 OUTDATED_VARIANCE = 0.3**2
 LEAST_ODDS = 0.1  # that it is outdated: one program may have changed though the rest have not
 NEGLIGIBLE = 0.002  # a discount at which the bootstrap term is lost in noise
-LONGEST_STALL = 3  # intervals without work after a move, beyond which the move teaches nothing
+LONGEST_STALL = 4  # intervals lost to a move, beyond which it teaches nothing
 SIBLING_DOUBT = 0.05  # the error left in a log speed after correcting for a busy sibling
 
 
@@ -44,7 +44,9 @@ class Learner:
     def watch(self, track: Track) -> None:
         """Take in the last interval of a busy thread."""
         stay, seen = track.stay, self._read(track)
-        if seen is None:
+        # A stall that fills whole intervals takes an unknown part of the next one too.
+        recovering, track.workless = track.stalled and track.workless, seen is None
+        if seen is None or recovering:
             if stay and stay.rank != track.rank:
                 track.stalled += 1
                 if track.stalled > LONGEST_STALL:
@@ -78,7 +80,7 @@ class Learner:
         self._begin(track, arrived)
 
     def _stay(self, track: Track, stay: Stay, seen: Stay) -> None:
-        just_moved = stay.length == 1 and track.earlier
+        just_moved, track.stalled = stay.length == 1 and track.earlier, 0
         if not stay.unit.reports:
             if more_load := seen.sibling_load - stay.sibling_load:
                 self.load.note_sibling(stay.speed - seen.speed, more_load)

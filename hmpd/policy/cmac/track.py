@@ -46,7 +46,8 @@ class Track:
     need: float = 0.0  # the work a second after which it sleeps, if it was seen to
     need_age: int = NEED_MEMORY
     stay: Stay | None = None
-    stalled: int = 0  # intervals without work since it changed class
+    stalled: int = 0  # intervals lost since it changed class
+    workless: bool = False  # no work could be counted in its last busy interval
     earlier: dict[int, Stay] = field(default_factory=dict)  # this phase's stays on other classes
     noise: list[float] = field(default_factory=lambda: [FIRST_NOISE] * 3)
     lessons: list[Lesson] = field(default_factory=list)  # from its arrival in this stay

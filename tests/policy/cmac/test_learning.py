@@ -6,12 +6,13 @@ from math import log
 
 import pytest
 
+from hmpd.model import Sample
 from hmpd.policy.cmac.features import UNITS
 from hmpd.policy.cmac.stay import Stay
 from hmpd.policy.cmac.trend import Trend
 from hmpd_sim import load_scenario, run
 from tests.support.scenarios import chip, scenario, steady
-from tests.support.toy_machine import Toy, machine_of, policy_on
+from tests.support.toy_machine import Toy, machine_of, policy_on, thread
 from tests.support.watching import fresh, watch
 
 NOISY = {"counters": {"noise": 0.02}, "kernel": {"reshuffle": 0, "move_s": 0.01}}
@@ -80,6 +81,21 @@ def test_a_saved_model_that_no_longer_holds_is_relearned():
     changed = scenario("keen", "mild", program={"keen": steady(0.75), "mild": steady(0.25)})
     for seed in range(4):
         assert watch(changed, seed, model).on_big("mild", start=50) == 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_move_that_stalls_for_over_an_interval_does_not_pass_for_a_slow_core(seed):
+    watched = watch(scenario("keen", "mild", kernel={"reshuffle": 0, "move_s": 1.5}), seed)
+    assert watched.on_big("keen", start=20) == 1
+    assert watched.insight("keen").speedups["big"] == pytest.approx(4, rel=0.1)
+    assert watched.insight("mild").speedups["big"] == pytest.approx(4 / 3, rel=0.1)
+
+
+def test_a_thread_that_returns_before_it_was_measured_can_still_be_moved():
+    toy = Toy(policy_on(machine_of(1, 1), "cmac", patience=6), [0.75, 0.25])
+    toy.step()
+    toy.loop.step(Sample(1.5, 1.0, [thread(1, 1), thread(2, 0)]))  # exchanged, with no counts
+    assert toy.run(20)[-1] == [2]
 
 
 def test_the_trend_carries_over_to_a_phase_unlike_any_seen():
