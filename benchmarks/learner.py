@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 from unittest.mock import patch
@@ -25,6 +26,7 @@ class Ablation(NamedTuple):
     changes: Mapping[str, object]  # by the name in hmpd.policy.cmac, what takes it out
     scenario: str = ""  # the bundled one that it is meant for
     case: str = ""  # or the referee's, whose programs vary more
+    move_s: float = 0.0  # in place of the scenario's cost of a move
 
 
 def always(value: object) -> object:
@@ -39,14 +41,14 @@ ABLATIONS = {
     "demand": Ablation({"track.Track.demand": always(float("inf"))}, "sleepers"),
     "siblings": Ablation({"load.Load.sibling_load": always(0.0)}, "smt"),
     "exploration": Ablation({"bid.OPTIMISM": 0}, case="measured"),
-    "revision": Ablation({"learner.REVISIONS": ()}, case="measured"),
+    "revision": Ablation({"learner.REVISIONS": ()}, case="foreign"),
     "letting-go": Ablation({"holding.Holding.needed": True}, case="foreign"),
     "urgency": Ablation({"foresight.FAITH": 0}, case="foreign"),
     "trend": Ablation({"trend.Trend.at": always(0.0)}, case="job-queue"),
     "known": Ablation({"directory.Directory.__contains__": always(False)}, case="job-queue"),
-    "mismatch": Ablation({"learner.MISS_SLACK": 1e9}, case="job-queue"),
+    "mismatch": Ablation({"learner.MISS_SLACK": 1e9}, case="one-big"),
     "toll": Ablation(
-        {"auction.PAYBACK": 1e9, "objective.Throughput.least_gain": 0}, case="foreign"
+        {"auction.PAYBACK": 1e9, "objective.Throughput.least_gain": 0}, "build", move_s=0.5
     ),
     "checking": Ablation({"learner.Learner._check": always(None)}, case="drift"),
 }
@@ -60,11 +62,13 @@ def without(name: str) -> Iterator[None]:
         yield
 
 
-def simulated(scenario: str, seed: int, lacking: str = "") -> float:
+def simulated(ablation: Ablation, seed: int, lacking: str = "") -> float:
     from hmpd_sim import load_scenario, run  # the referee's many short runs do without it
 
+    scenario = load_scenario(ablation.scenario)
+    kernel = replace(scenario.kernel, move_s=ablation.move_s or scenario.kernel.move_s)
     with without(lacking):
-        return run(load_scenario(scenario), "cmac", seed).score
+        return run(replace(scenario, kernel=kernel), "cmac", seed).score
 
 
 @cache
@@ -75,9 +79,9 @@ def refereed(referee: str, case: str, seed: int, lacking: str = "") -> float:
 
 
 def earnings(name: str, seeds: range, referee: str) -> Outcome:
-    _, scenario, case = ABLATIONS[name]
+    _, scenario, case, _ = ablation = ABLATIONS[name]
     if scenario:
-        gains = [simulated(scenario, s) / simulated(scenario, s, name) - 1 for s in seeds]
+        gains = [simulated(ablation, s) / simulated(ablation, s, name) - 1 for s in seeds]
     else:
         gains = [refereed(referee, case, s) - refereed(referee, case, s, name) for s in seeds]
     mean, low, high = estimate(gains)
