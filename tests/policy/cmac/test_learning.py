@@ -137,8 +137,8 @@ def test_being_asked_changes_no_decision():
 
     def ask(decision, _):
         asked.lessons()
-        for thread in decision.sample.threads:
-            asked.explain(thread.tid)
+        for each in decision.sample.threads:
+            asked.explain(each.tid)
 
     assert run(mix, asked, watch=ask) == run(mix, fresh(mix))
 
