@@ -13,7 +13,7 @@ from hmpd.linux.affinity import Affinity, read_affinity
 from hmpd.linux.heirs import FORK_NS, Heirs
 from hmpd.linux.kernel import Kernel
 from hmpd.linux.ledger import Pin, Store
-from hmpd.linux.procfs import Stat
+from hmpd.linux.procfs import TICK_NS, Stat
 from hmpd.model import CpuSet, Reason
 
 log = logging.getLogger(__name__)
@@ -245,7 +245,9 @@ class Keeper:
         """A thread that calls `exec` keeps its mask, but takes its leader's id and start time."""
         if pin.tid != pin.pid and not self._stat(pin):
             leader = self._kernel.stat(pin.pid, pin.pid)
-            if leader and leader.start_ns <= pin.start_ns and leader.name != pin.program:
+            # A leader from the very tick of an heir's birth may be a later owner of the id.
+            latest_ns = min(pin.start_ns, pin.since_ns - TICK_NS)
+            if leader and leader.start_ns <= latest_ns and leader.name != pin.program:
                 pin.tid, pin.start_ns = pin.pid, leader.start_ns
 
     def _record(self) -> None:

@@ -18,6 +18,10 @@ def test_the_rules_hold_through_every_kind_of_fault():
     assert sum(episode.invariants.pins for episode in episodes) > 3 * SEEDS
 
 
+def test_a_process_that_takes_the_id_of_an_heirs_leader_keeps_its_users_mask():
+    assert run_seed(88002).invariants.pins
+
+
 def test_a_seed_repeats_exactly():
     first, second = run_seed(7), run_seed(7)
     assert (first.kernel.asked, first.world.now_ns) == (second.kernel.asked, second.world.now_ns)
