@@ -10,6 +10,7 @@ from hmpd.linux.scanner import BUSY_SHARE
 from hmpd.model import CpuSet, Decision, Sample, ThreadSample
 
 IDLE_AFTER_S = 3.0
+LEAST_STIR_S = 0.1  # CPUs count time in ticks of 10 ms, so less than this may be only rounding
 COST_WINDOW = 8  # intervals
 AIM = 0.9  # of the budget; the rest is for chores, waking up and clients
 
@@ -30,8 +31,10 @@ class Pace:
         self._costs.append(cost_s)
         # The CPUs show new work one sample before a thread that has slept for long does.
         was_still = self._still
-        self._still = sum((sample.busy_ns or {}).values()) < BUSY_SHARE * sample.elapsed_s * 1e9
-        busy = (was_still and not self._still) or any(is_busy(t, sample) for t in sample.threads)
+        stir_s = max(BUSY_SHARE * sample.elapsed_s, LEAST_STIR_S)
+        self._still = sum((sample.busy_ns or {}).values()) < stir_s * 1e9
+        stirred = self.idle and was_still and not self._still
+        busy = stirred or any(is_busy(t, sample) for t in sample.threads)
         self._quiet_s = 0.0 if busy else self._quiet_s + sample.elapsed_s
 
     def rouse(self) -> None:
