@@ -41,10 +41,13 @@ class Guard:
         self, wanted: Masks, touchable: Mapping[int, ThreadSample], machine: Machine
     ) -> dict[int, CpuSet]:
         """The wanted masks, cut down to the CPUs that exist and that each thread's cpuset has."""
-        granted = {}
+        granted, classes = {}, {core.cpus: core.cpus for core in machine.classes}
         for tid, cpus in wanted.items():
             if thread := touchable.get(tid):
-                mask = frozenset(map(int, machine.cpus.intersection(cpus)))  # not numpy's ints
+                # Most are whole classes. Others may hold numpy's ints, which JSON refuses.
+                mask = classes.get(frozenset(cpus)) or frozenset(
+                    map(int, machine.cpus.intersection(cpus))
+                )
                 if mask := mask if thread.cpuset is None else mask & thread.cpuset:
                     granted[thread.tid] = mask
                     self._managed[thread.tid] = thread.start_ns

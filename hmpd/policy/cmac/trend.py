@@ -5,7 +5,6 @@ gives the tables a better start than the capacity ratio, for a phase that resemb
 """
 
 from math import log
-from operator import mul
 
 import numpy as np
 
@@ -30,7 +29,12 @@ class Trend:
         """What to add to the capacity ratio."""
         if stay.unit is not IPC:
             return 0.0
-        return float(sum(map(mul, self._terms[stay.rank][rank], _inputs(stay))))
+        terms: list[float] = self._terms[stay.rank][rank]
+        height = terms[0]
+        for index, value in enumerate(stay.features):
+            if value is not None:
+                height += terms[index + 1] * (value - TYPICAL[index])
+        return height
 
     def note(self, stay: Stay, rank: int, excess: float, variance: float) -> None:
         """Recursive least squares, on a reward less the capacity ratio."""
