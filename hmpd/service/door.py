@@ -53,9 +53,8 @@ class Door:
         else:
             self._address = "tcp://{}:{}".format(*listener.getsockname())
             self._terminator = b"\r\n\r\n"  # HTTP
-        self._clients: dict[
-            bytes, bytes | None
-        ] = {}  # each one's request so far, until it is whole
+        # Each one's request so far, until it is whole.
+        self._clients: dict[bytes, bytes | None] = {}
         self.requests: dict[bytes, bytes] = {}  # whole, and waiting for an answer
         self.subscribers: set[bytes] = set()
         self._paid_until = 0.0

@@ -65,6 +65,7 @@ def test_a_subscriber_that_never_reads_misses_messages_and_holds_up_nobody(site,
     for _ in range(200):
         door.publish(message)
         assert lines.readline() == message
+        door.serve()  # as the daemon does: a send checks for room only once a millisecond
     deaf.settimeout(0.3)
     queued = 0
     with pytest.raises(TimeoutError):
