@@ -10,7 +10,7 @@ PHASE_CHANGE = 3.5  # deviations from the stay's mean that end it
 MIXED = 0.2**2  # variance of a speed that may be a blend of two phases
 FLOOR = 0.008**2  # variance that no averaging removes
 LEAST_NOISE = 0.004
-LONGEST_MEAN = 32
+LONGEST_MEAN = 32  # intervals; past that, the mean comes to forget the oldest
 
 # A reading strays further from a short mean than from the truth.
 _NARROWING = [sqrt(n / (n + 1)) for n in range(LONGEST_MEAN + 1)]
@@ -24,7 +24,6 @@ class Stay:
     sibling_load: float
     mixed: bool = False  # its only interval may straddle a change of phase
     length: int = 1
-    weight: int = 1  # the intervals in its mean, which comes to forget the oldest
     state: State = ()
 
     @property
@@ -33,12 +32,13 @@ class Stay:
 
     def variance(self, noise: float) -> float:
         """Of `speed`, given the deviation of a single reading."""
-        averaged = noise**2 / self.weight
+        averaged = noise**2 / min(self.length, LONGEST_MEAN)
         return averaged + FLOOR + (MIXED if self.mixed else 0)
 
     def extend(self, features: Features, noise: list[float]) -> bool:
         """Add a reading, unless it is of another phase. Also learns how noisy the thread is."""
-        narrowing, step = _NARROWING[self.weight], 1 / (self.weight + 1)
+        weight = min(self.length, LONGEST_MEAN)
+        narrowing, step = _NARROWING[weight], 1 / (weight + 1)
         means, same = self.features.copy(), True
         for index, value in enumerate(features):
             if value is None:
@@ -55,5 +55,4 @@ class Stay:
         if same:
             self.features, self.mixed = means, False
             self.length += 1
-            self.weight += self.weight < LONGEST_MEAN
         return same
