@@ -72,19 +72,19 @@ def run(args: argparse.Namespace) -> int:
                 pass
         except KeyboardInterrupt:
             if len(comparison.rounds) >= MIN_ROUNDS:  # they may have taken hours
-                _tell(comparison, args)
+                _tell(outcome_of(comparison, args.lower_is_better), args.json)
             raise
+        outcome = outcome_of(comparison, args.lower_is_better)
         try:
-            _tell(comparison, args)
+            _tell(outcome, args.json)
         finally:  # also if nobody is reading any more, as after `| head`
             if args.report:
-                _report(args.report, comparison, outcome_of(comparison, args.lower_is_better))
+                _report(args.report, comparison, outcome)
     return 0
 
 
-def _tell(comparison: Comparison, args: argparse.Namespace) -> None:
-    outcome = outcome_of(comparison, args.lower_is_better)
-    print(json.dumps(outcome) if args.json else in_words(outcome), flush=True)
+def _tell(outcome: Data, as_json: bool) -> None:
+    print(json.dumps(outcome) if as_json else in_words(outcome), flush=True)
 
 
 def _commands(args: argparse.Namespace) -> list[Command]:
