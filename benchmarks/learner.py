@@ -98,9 +98,8 @@ def refinement(name: str) -> str:
 def main() -> int:
     match sys.argv[1:]:
         case ["--without", name, *command]:
-            sys.argv[1:] = command
             with without(name):
-                return hmpd()
+                return hmpd(command)
     parser = argparse.ArgumentParser(prog="python -m benchmarks learner", description=__doc__)
     parser.add_argument("names", nargs="*", type=refinement, metavar="REFINEMENT")
     parser.add_argument("--seeds", type=int, default=5, choices=range(2, 101), metavar="COUNT")

@@ -16,6 +16,7 @@ import psutil
 
 from hmpd.errors import HmpdError
 from hmpd.linux.kernel import LinuxKernel
+from hmpd.measure.rig import reporting_to
 from hmpd.service.client import ask
 from hmpd.stats import Estimate, estimate
 
@@ -68,7 +69,7 @@ def race(
         load = start(
             *load_command(load_words),
             stdout=subprocess.PIPE,
-            env=os.environ | {"HMPD_PROGRESS": str(runtime_dir / "progress")},
+            env=os.environ | reporting_to(runtime_dir),
         )
         if not load.stdout.readline():
             raise HmpdError(f"the load {load_words} did not start")
