@@ -125,6 +125,14 @@ class Sample(NamedTuple):
     gap: bool = False  # the machine was suspended: the numbers teach nothing
     paused: bool = False
 
+    def present_ns(self, thread: ThreadSample) -> float:
+        """For how much of the interval a thread existed. One that has just arrived may be busy
+        though it ran for a small share of a long interval."""
+        elapsed_ns, age_ns = self.elapsed_s * 1e9, self.time_s * 1e9 - thread.start_ns
+        if thread.start_ns and 0 < age_ns < elapsed_ns:
+            return max(age_ns, thread.run_ns + thread.wait_ns)
+        return elapsed_ns
+
 
 class Notice(NamedTuple):
     """Something to tell the user once. The text is already printable."""
@@ -144,6 +152,13 @@ class Mode(StrEnum):
     FAULT = "fault"  # the policy failed
 
 
+class Attention(NamedTuple):
+    """How closely a policy needs to watch the next interval. A backend may watch more closely."""
+
+    pace: float = 1.0  # the interval that it wants, as a multiple of the configured one
+    counted: frozenset[int] | None = None  # the threads whose counters it needs; None for all
+
+
 class Decision(NamedTuple):
     """The record of one interval, which feeds status, logs, metrics and reports."""
 
@@ -152,6 +167,7 @@ class Decision(NamedTuple):
     reasons: Mapping[int, Reason]  # for each thread that was not the policy's to place
     mode: Mode
     notices: Sequence[Notice]
+    attention: Attention = Attention()
 
 
 class Insight(NamedTuple):
@@ -160,3 +176,4 @@ class Insight(NamedTuple):
     why: str  # a sentence on its placement
     speedups: Mapping[str, float] | None = None  # by class, against the slowest
     confidence: float | None = None  # from 0, a guess, to 1
+    advice: str | None = None  # a sentence on what only the user can cure

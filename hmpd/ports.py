@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from hmpd.config import Settings
-from hmpd.model import Insight, Machine, Masks, Notice, Sample, ThreadSample
+from hmpd.model import Attention, Insight, Machine, Masks, Notice, Sample, ThreadSample
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -57,6 +57,10 @@ class Policy:
     def observe(self, granted: Masks) -> Sequence[Notice]:
         """Learn which masks passed the guard. Returns anything that the user should hear."""
         return ()
+
+    def attention(self) -> Attention:
+        """How soon it wants the next sample, and with whose counters."""
+        return Attention()
 
     def explain(self, tid: int) -> Insight | None:
         return None

@@ -4,7 +4,7 @@ from hmpd.core.audit import Audit
 from hmpd.core.guard import Guard
 from hmpd.core.rules import Rules
 from hmpd.core.selection import select
-from hmpd.model import Decision, Masks, Mode, Notice, Sample
+from hmpd.model import Attention, Decision, Masks, Mode, Notice, Sample
 from hmpd.ports import Policy, Snapshot
 from hmpd.text import printable
 
@@ -34,7 +34,7 @@ class Loop:
         reasons |= set_aside
         snapshot = Snapshot(sample, movable, weights, self._held, acting=not sample.paused)
         masks: Masks = {}
-        mode = Mode.FAULT
+        mode, attention = Mode.FAULT, Attention()
         if self.fault is None:
             try:
                 turn = self.audit.turn(snapshot)
@@ -46,9 +46,10 @@ class Loop:
                     wanted = {tid: cpus for tid, cpus in chosen.items() if tid in weights} | orders
                     masks = self._guard.grant(wanted, touchable, machine)
                 notices += (*turn.notices, *self.policy.observe(masks))
+                attention = self.policy.attention()
             except Exception as error:  # a policy may be anyone's code
                 self.fault, mode, masks = error, Mode.FAULT, {}
                 text = f"the policy failed, so every thread is released: {error!r}"
                 notices.append(Notice(printable(text), warning=True))
         self._held = masks
-        return Decision(sample, masks, reasons, mode, notices)
+        return Decision(sample, masks, reasons, mode, notices, attention)
