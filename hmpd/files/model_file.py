@@ -104,7 +104,11 @@ class ModelFile:
             return cls(file.read(status.st_size))
 
     def arrays_for(self, policy: Policy) -> Arrays:
-        """The arrays, if they are finite, shaped like this policy's and learned on its machine."""
+        """The arrays, if they are finite, shaped like this policy's and learned on its machine.
+
+        A policy may gain and drop arrays between versions. One that the file lacks keeps the
+        value that the policy has, and one that the policy lacks is not read.
+        """
         if self.learning.policy != policy.settings.learning.policy:
             raise ForeignModel(f"is for the policy {self.learning.policy!r:.80}")
         if self.machine.kind != policy.machine.kind:
@@ -113,14 +117,19 @@ class ModelFile:
                 f"not {policy.machine.kind!r})"
             )
         own = policy.model()
-        found = set(self._archive.namelist()) - {_LABEL}
-        if odd := sorted(found ^ {f"{name}.npy" for name in own}):
-            raise ForeignModel(
-                f"has other arrays than this policy ({odd[0]!r:.80} is "
-                f"{'unknown' if odd[0] in found else 'missing'})"
-            )
+        members = set(self._archive.namelist()) - {_LABEL}
+        wanted = {f"{name}.npy" for name in own}
+        if own and members.isdisjoint(wanted):
+            raise ForeignModel("has none of this policy's arrays")
         with _as_damage():
-            return {name: self._array(name, like) for name, like in own.items()}
+            for member in members - wanted:
+                # Opening compares the archive's two copies of a name, so that an array whose
+                # name was damaged does not pass for one that the policy has dropped.
+                self._archive.open(member).close()
+            return {
+                name: self._array(name, like) if f"{name}.npy" in members else like.copy()
+                for name, like in own.items()
+            }
 
     def restore(self, policy: Policy) -> None:
         """Give the model to a policy, or raise UnusableModel and leave it what it had."""

@@ -2,6 +2,7 @@ import io
 import os
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.lib import format as npy
 
+from hmpd.config import Settings
 from hmpd.errors import HmpdError
 from hmpd.files.model_file import (
     MAX_MODEL_BYTES,
@@ -20,9 +22,61 @@ from hmpd.files.model_file import (
     UnusableModel,
     encode,
 )
+from hmpd.ports import Policy
 from tests.support.abacus import OTHER_BOARD, abacus, forged
 
 SOUND = encode(abacus(5))
+RELEASED = Path(__file__).parents[1] / "formats" / "model-1.npz"
+
+
+class Later(Policy):
+    """A later version of the released policy, with the given blank arrays."""
+
+    def __init__(self, arrays):
+        super().__init__(ModelFile.read(RELEASED).machine, Settings())
+        self.arrays = arrays
+
+    def model(self):
+        return self.arrays
+
+    def restore(self, model):
+        self.arrays = model
+
+
+def released_arrays():
+    with np.load(RELEASED) as saved:
+        return {name: saved[name] for name in saved.files if name != "model.json"}
+
+
+def test_a_policy_may_gain_and_drop_arrays():
+    saved = released_arrays()
+    saved.popitem()
+    policy = Later({name: np.zeros_like(a) for name, a in saved.items()} | {"new": np.full(3, 7)})
+    ModelFile.read(RELEASED).restore(policy)
+    assert policy.arrays.pop("new").tolist() == [7, 7, 7]
+    assert {n: a.tobytes() for n, a in policy.arrays.items()} == {
+        n: a.tobytes() for n, a in saved.items()
+    }
+
+
+def test_an_array_that_was_dropped_is_not_read():
+    buffer = io.BytesIO(SOUND)
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.writestr("dropped.npy", b"not an array")
+    assert list(ModelFile(buffer.getvalue()).arrays_for(abacus())) == ["beads"]
+
+
+def test_a_model_with_no_array_in_common_is_foreign():
+    with pytest.raises(ForeignModel, match="none of this policy's arrays"):
+        ModelFile.read(RELEASED).restore(Later({"new": np.zeros(3)}))
+
+
+def test_a_damaged_name_is_not_taken_for_a_dropped_array():
+    saved = released_arrays()
+    name = f"{next(iter(saved))}.npy".encode()
+    before, _, after = RELEASED.read_bytes().rpartition(name)
+    with pytest.raises(DamagedModel):
+        ModelFile(before + b"?" + name[1:] + after).restore(Later(saved))
 
 
 @given(arrays(float, 4, elements=st.floats(allow_nan=False, allow_infinity=False)))
