@@ -29,6 +29,7 @@ class Order(NamedTuple):
     pid: int
     start_ns: int
     cpus: CpuSet
+    via: int | None = None  # the one of `cpus` that a new pin puts the thread on
 
 
 class Setback(NamedTuple):
@@ -66,16 +67,19 @@ class Keeper:
                 self.held.pop(tid, None)
         if not self._pins and orders:
             self._heirs.begin()
-        planned = [new for tid, order in orders.items() if (new := self._plan(tid, order))]
-        self._pins += planned
-        if planned or not self.can_record:
+        moves = [steps for tid, order in orders.items() if (steps := self._plan(tid, order))]
+        self._pins += [pin for steps in moves for pin in steps]
+        if moves or not self.can_record:
             self._record()
-        for pin in (failed := [p for p in planned if not (self.can_record and self._move(p))]):
+        unmade = []
+        for steps in moves:
+            unmade += steps[self._move(steps) :] if self.can_record else steps
+        for pin in unmade:
             self._pins.remove(pin)
             self.held.pop(pin.tid, None)
         if not self.can_record:
             self.held.clear()
-        elif failed:
+        elif unmade:
             self._update()
         if self._loose():
             self.sweep()
@@ -160,28 +164,52 @@ class Keeper:
         if (affinity := read_affinity(self._kernel, pin.pid, pin.tid)) and self._stat(pin):
             self.holds(pin.tid, pin.start_ns, affinity)
 
-    def _plan(self, tid: int, order: Order) -> Pin | None:
+    def _plan(self, tid: int, order: Order) -> list[Pin]:
+        """The masks to write, in order. Each has an entry, since each can be inherited or left."""
         held = self.held.get(tid)
         if held and (held.new, held.cgroup) == (order.cpus, self._seen[tid].cgroup.name):
-            return None
+            return []
         affinity = read_affinity(self._kernel, order.pid, tid)
         if not affinity or not (leader := self._kernel.stat(order.pid, order.pid)):
-            return None
+            return []
         who = order.pid, tid, order.start_ns, leader.name, leader.session, affinity.cgroup.name
-        return Pin(*who, held.old if held else affinity.mask, order.cpus, self._kernel.now_ns())
+        pin = Pin(*who, held.old if held else affinity.mask, order.cpus, self._kernel.now_ns())
+        # The kernel would take the mask's next CPU in rotation, whether or not that one is idle.
+        if order.via is not None and {order.via} < order.cpus & affinity.free:
+            return [replace(pin, new=frozenset({order.via})), pin]
+        return [pin]
 
-    def _move(self, pin: Pin) -> bool:
-        """Make a pin that has been written down. The checks come as late as they can."""
-        affinity = read_affinity(self._kernel, pin.pid, pin.tid)
+    def _move(self, steps: list[Pin]) -> int:
+        """Write masks that are in the ledger, and return how many. The checks come last."""
+        kernel, pin = self._kernel, steps[-1]
+        affinity = read_affinity(kernel, pin.pid, pin.tid)
         stat = self._stat(pin)
         if not affinity or not stat or stat.policy not in FAIR_POLICIES:
-            return False
-        if self._kernel.clips_masks and not pin.new <= affinity.free:
-            return False  # once the CPU was back, we could not tell the mask for ours
+            return 0
+        if kernel.clips_masks and not pin.new <= affinity.free:
+            return 0  # once the CPU was back, we could not tell the mask for ours
         if not self.holds(pin.tid, pin.start_ns, affinity) and (
             not affinity.unrestricted or pin.tid in self.setbacks
         ):
-            return False
+            return 0
+        if not self._write(steps[0]):
+            return 0
+        # The first write waits for the thread to migrate, which gives others time to set a mask.
+        if steps[1:] and not (kernel.affinity(pin.tid) == steps[0].new and self._write(pin)):
+            steps = steps[:1]
+        else:
+            self.held[pin.tid], self._seen[pin.tid] = pin, affinity
+        for passed in steps[:-1]:
+            passed.until_ns = kernel.now_ns() + FORK_NS
+        stat = kernel.stat(pin.tid, pin.tid)
+        if stat and stat.start_ns != pin.start_ns:  # the id changed hands just before the move
+            status = kernel.status(pin.tid)
+            for step in steps:
+                step.pid, step.start_ns = status.pid if status else step.pid, stat.start_ns
+            self.held.pop(pin.tid, None)
+        return len(steps)
+
+    def _write(self, pin: Pin) -> bool:
         try:
             self._kernel.set_affinity(pin.tid, pin.new)
         except OSError as error:
@@ -189,12 +217,6 @@ class Keeper:
                 self._say_once(f"cannot move thread {pin.tid}: {NEEDS_SYS_NICE}")
             self.setbacks[pin.tid] = Setback(pin.start_ns, Reason.REFUSED, lasting)
             return False
-        self.held[pin.tid], self._seen[pin.tid] = pin, affinity
-        stat = self._kernel.stat(pin.tid, pin.tid)
-        if stat and stat.start_ns != pin.start_ns:  # the id changed hands just before the move
-            status = self._kernel.status(pin.tid)
-            pin.pid, pin.start_ns = status.pid if status else pin.pid, stat.start_ns
-            del self.held[pin.tid]
         return True
 
     def _release(self, pin: Pin) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -136,6 +137,14 @@ class Episode:
                 self.settings, NOWHERE, roots, kernel=self.kernel, store=self.kernel
             )
             self.backend, self.loop = backend, Loop(self.policy(backend.machine, self.settings))
+            backend._keeper.apply = partial(self._apply_by_any_cpu, backend._keeper.apply)
+
+    def _apply_by_any_cpu(self, apply, orders):
+        """Half of the moves pass through one CPU, which need not be a sensible one."""
+        for tid, order in orders.items():
+            if self.random.random() < 0.5:
+                orders[tid] = order._replace(via=self.random.choice([*sorted(order.cpus), 0]))
+        apply(orders)
 
     def _step(self):
         began_ns, forking = self.world.now_ns, bool(self.world.forking)

@@ -8,7 +8,7 @@ from tests.faults.world import CGROUPS, CLAIMANT, CLASSES, POSSIBLE, PRESENT, SH
 
 MAX_TASKS = 18
 RESHAPE_CALLS = 12  # cpusets and hotplug do not change twice within one reading of a mask
-USER_MASKS = (*CLASSES, POSSIBLE, frozenset({1, 2}), frozenset({0, 5}), frozenset({3, 6}))
+USER_MASKS = (*CLASSES, POSSIBLE, *map(frozenset, ({1, 2}, {0, 5}, {3, 6}, {4})))
 CPUSETS = tuple(map(frozenset, (range(6), range(4), range(1, 5), {0, 1}, {0, 4})))
 
 
