@@ -24,8 +24,22 @@ _SCHED_POLICIES |= {"deadline": 6, "ext": 7}
 _COUNTERS = {"run_ns", "cycles", "instructions", "llc_misses", "branch_misses"}
 _THREAD_REQUIRED = [key for key in ThreadSample._fields if key not in ThreadSample._field_defaults]
 
+# A stream may give more or less than a kernel can. Policies divide by these and take their logs.
+_CPU_WEIGHTS = 1, 10_000
+_CLOCK_LIMITS = 0.01, 1
+_LEAST_AMOUNT = 1e-9
+
+
+def _clamped(low: float, high: float, value: float) -> float:
+    return min(max(value, low), high)
+
+
+def _zero_if_tiny(amount: float) -> float:
+    return amount if amount >= _LEAST_AMOUNT else 0
+
+
 _id = fields.whole(0, 2**31 - 1)
-_amount = fields.number(0, 2**64)
+_amount = fields.number(0, 2**64, _zero_if_tiny)
 _nanoseconds = fields.number(0, 2**64, round)
 _duration = fields.number(MIN_INTERVAL_S, 1e12, float)
 
@@ -88,7 +102,7 @@ def sample_checks(class_names: Collection[str]) -> dict[str, Check]:
         "run_ns": _nanoseconds,
         "wait_ns": _nanoseconds,
         "counters": fields.mapping_of(class_name, _counts),
-        "progress": fields.number(0, 1e40),
+        "progress": fields.number(0, 1e40, _zero_if_tiny),
         "allowed": fields.cpus,
         "start_ns": _nanoseconds,
         "ppid": _id,
@@ -97,11 +111,14 @@ def sample_checks(class_names: Collection[str]) -> dict[str, Check]:
         "nice": fields.whole(-20, 19),
         "sched_policy": _sched_policy,
         "cpuset": fields.cpus,
-        "cpu_weight": fields.number(0, 1e9),
+        "cpu_weight": fields.number(0, 1e9, partial(_clamped, *_CPU_WEIGHTS)),
         "over_quota": fields.flag,
         "launcher": fields.flag,
         "exempt": lambda value: Reason(reason(value)),
         "pin": class_name,
+        "file_name": fields.text,
+        "path": fields.text,
+        "path_verified": fields.flag,
     }
     return {
         "time_s": fields.number(0, 1e12, float),
@@ -113,9 +130,12 @@ def sample_checks(class_names: Collection[str]) -> dict[str, Check]:
         ),
         "busy_ns": _busy_ns,
         "ended": fields.list_of(_id, MAX_THREADS, frozenset),
-        "clock_limits": fields.mapping_of(class_name, fields.number(0, 100)),
+        "clock_limits": fields.mapping_of(
+            class_name, fields.number(0, 100, partial(_clamped, *_CLOCK_LIMITS))
+        ),
         "gap": fields.flag,
         "paused": fields.flag,
+        "on_battery": fields.flag,
     }
 
 
