@@ -88,7 +88,7 @@ class ThreadSample(NamedTuple):
 
     tid: int
     pid: int
-    program: str
+    program: str  # the kernel's name for its process, of at most 15 bytes
     name: str
     cpu: int  # where it last ran
     run_ns: int
@@ -100,7 +100,7 @@ class ThreadSample(NamedTuple):
     ppid: int = 0
     uid: int = 0
     cgroup: str = ""
-    nice: int = 0
+    nice: int = 0  # that of its process's main thread, since programs renice their own workers
     sched_policy: int = 0  # as in os.SCHED_OTHER
     cpuset: CpuSet | None = None  # only if its cgroup has fewer CPUs than the machine
     cpu_weight: float = 100  # its cgroup's cpu.weight
@@ -108,6 +108,9 @@ class ThreadSample(NamedTuple):
     launcher: bool = False  # its process has lately started other processes
     exempt: Reason | None = None  # what only the backend can know against touching it
     pin: str | None = None  # the class that `hmpd pin` ordered
+    file_name: str = ""  # its program's whole name, if the command line gives one
+    path: str = ""  # its program's, if known
+    path_verified: bool = False  # the kernel gave the path; if not, it is the process's own word
 
     def blocked_ns(self, elapsed_s: float) -> int:
         return max(0, round(elapsed_s * 1e9) - self.run_ns - self.wait_ns)
@@ -124,6 +127,7 @@ class Sample(NamedTuple):
     clock_limits: Mapping[str, float] | None = None  # by class, the share of its top clock allowed
     gap: bool = False  # the machine was suspended: the numbers teach nothing
     paused: bool = False
+    on_battery: bool = False  # looked up only if a rule depends on it
 
     def present_ns(self, thread: ThreadSample) -> float:
         """For how much of the interval a thread existed. One that has just arrived may be busy

@@ -23,15 +23,15 @@ cpus, classes = st.integers(0, 8191), st.sampled_from(["big", "little"])
 names = st.binary(max_size=15).map(lambda name: name.decode(errors="surrogateescape"))
 THREAD_FIELDS = {
     **dict.fromkeys(("tid", "pid", "ppid", "uid", "sched_policy"), ids),
-    **dict.fromkeys(("program", "name", "cgroup"), names),
+    **dict.fromkeys(("program", "name", "cgroup", "file_name", "path"), names),
     **dict.fromkeys(("run_ns", "wait_ns", "start_ns"), amounts),
     **dict.fromkeys(("allowed", "cpuset"), st.none() | st.frozensets(cpus)),
-    **dict.fromkeys(("over_quota", "launcher"), st.booleans()),
+    **dict.fromkeys(("over_quota", "launcher", "path_verified"), st.booleans()),
     "cpu": cpus | st.just(-1),
-    "counters": st.dictionaries(classes, st.dictionaries(names, amounts | st.floats(0, 1e19))),
-    "progress": st.none() | st.floats(0, 1e40),
+    "counters": st.dictionaries(classes, st.dictionaries(names, amounts | st.floats(1e-9, 1e19))),
+    "progress": st.none() | st.floats(1e-9, 1e40),
     "nice": st.integers(-20, 19),
-    "cpu_weight": st.floats(0, 10000),
+    "cpu_weight": st.floats(1, 10000),
     "exempt": st.none() | st.sampled_from(Reason),
     "pin": st.none() | classes,
 }
@@ -43,9 +43,10 @@ SAMPLE_FIELDS = {
     ),
     "busy_ns": st.none() | st.dictionaries(cpus, amounts),
     "ended": st.frozensets(ids),
-    "clock_limits": st.none() | st.dictionaries(classes, st.floats(0, 1)),
+    "clock_limits": st.none() | st.dictionaries(classes, st.floats(0.01, 1)),
     "gap": st.booleans(),
     "paused": st.booleans(),
+    "on_battery": st.booleans(),
 }
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
@@ -140,6 +141,8 @@ def test_elapsed_time_comes_from_the_stream():
         ({"run_ns": 1e9, "tid": 8.0}, {"run_ns": 10**9, "tid": 8}),
         ({"allowed": None, "uid": None, "counters": None, "colour": [[]]}, {}),
         ({"cpu": 99}, {"cpu": 99}),
+        ({"cpu_weight": 0, "progress": 5e-324}, {"cpu_weight": 1, "progress": 0}),
+        ({"cpu_weight": 1e9}, {"cpu_weight": 10_000}),
         (
             {"counters": {"big": {"cycles": None, "stalls": 4, "note": "x"}, "little": None}},
             {"counters": {"big": {"stalls": 4}}},

@@ -1,0 +1,105 @@
+"""Decides what a program is called, for rules, the model and the display.
+
+The kernel keeps 15 bytes of a name, and a program may change them. The first argument has the
+whole name, but some programs write a title or all of their arguments over it. Arguments may hold
+secrets, so whatever might be one is dropped here, before anything else sees it.
+"""
+
+import os
+import re
+from collections.abc import Container
+from typing import NamedTuple, TypeAlias
+
+from hmpd.model import ThreadSample
+
+COMM_BYTES = 15
+COMMAND_LINE_BYTES = 4096  # read no more: a command line can be megabytes long
+MAX_NAME = 255  # NAME_MAX
+
+# Wine shows a Windows path, which often has spaces. None of its parts starts like an option.
+_WINDOWS_PROGRAM = re.compile(
+    r'"?((?:[a-z]:|\\)?\\(?:(?! [-/\\])[^:"])*?\.exe)(?:"|\s|$)', re.IGNORECASE
+)
+_NEXT_ARGUMENT = re.compile(r"\s[-/.~]|:\s|=")
+
+Identity: TypeAlias = tuple[int, str, str]
+"""A user id, a program's name and a thread's name."""
+
+
+class Names(NamedTuple):
+    """The fields of a ThreadSample that the kernel's own name does not give."""
+
+    file_name: str = ""
+    path: str = ""
+    path_verified: bool = False
+
+
+def kernel_name(name: str) -> str:
+    """What the kernel keeps of a name."""
+    try:
+        data = os.fsencode(name)
+    except UnicodeEncodeError:  # no process has such a name
+        return name
+    return os.fsdecode(data[:COMM_BYTES])
+
+
+def names_of(comm: str, command_line: bytes, executable: str | None) -> Names:
+    """From the start of /proc/PID/cmdline, and the target of /proc/PID/exe if that may be read."""
+    *arguments, unfinished = os.fsdecode(command_line[:COMMAND_LINE_BYTES]).split("\0")
+    first, *later = arguments or [unfinished]
+    executable = executable and executable.removesuffix(" (deleted)")
+    if windows := _WINDOWS_PROGRAM.match(first):
+        return Names(_file_name(windows[1]), windows[1].replace("\\", "/"))
+    started_as = first if first == executable else _without_title(first, comm, any(later))
+    if kernel_name(_file_name(started_as)) != comm:
+        # After `#!`, the kernel's name is the script's, whose path follows the interpreter and
+        # at most one option.
+        for script in later[:2]:
+            if comm and kernel_name(_file_name(script)) == comm:
+                return Names(_file_name(script), _absolute(script))
+    if executable:
+        return Names(_file_name(started_as), executable, path_verified=True)
+    return Names(_file_name(started_as), _absolute(started_as))
+
+
+def program_name(thread: ThreadSample) -> str:
+    """The name that people know its program by."""
+    return thread.file_name or thread.program
+
+
+def identity(thread: ThreadSample, known: Container[Identity] = ()) -> Identity:
+    """Who a thread is in a model. `known` has the identities that the model has learned about.
+
+    Release 0.1.0 knew programs by the kernel's name alone. One that a model knows by that name
+    keeps it, and so keeps what was learned.
+    """
+    by_kernel_name = thread.uid, thread.program, thread.name
+    if by_kernel_name in known:
+        return by_kernel_name
+    return thread.uid, program_name(thread), thread.name
+
+
+def _without_title(first: str, comm: str, has_arguments: bool) -> str:
+    """The first word, unless the spaces are shown to be part of a path."""
+    if first.startswith("/proc/self/exe"):  # how browsers start their helpers
+        return ""
+    if first.startswith(("/", "./", "../")) and not _NEXT_ARGUMENT.search(first):
+        name = _file_name(first)
+        if kernel_name(name) == comm and (" " in comm or " " not in name):
+            return first
+        if has_arguments and " " not in name:
+            return first
+    word = next(iter(first.split()), "")
+    # A login shell is `-bash`, and titles are like `postgres: checkpointer`.
+    word = word.lstrip("-").removesuffix(":")
+    return "" if "://" in word or "=" in _file_name(word) else word
+
+
+def _file_name(path: str) -> str:
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return name if len(name) <= MAX_NAME else ""
+
+
+def _absolute(path: str) -> str:
+    """With `..` in it, a path could match a rule for a folder that it is not in."""
+    return os.path.normpath(path) if path.startswith("/") and _file_name(path) else ""

@@ -1,0 +1,79 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hmpd.core.names import MAX_NAME, Names, identity, kernel_name, names_of, program_name
+from tests.support.toy_machine import thread
+
+GAME = "Some-Long-Title-Shipping.exe"
+
+
+def named(comm, *arguments, executable=None):
+    return names_of(kernel_name(comm), "".join(f"{a}\0" for a in arguments).encode(), executable)
+
+
+@pytest.mark.parametrize(
+    ("comm", "arguments", "name", "path"),
+    [
+        ("cat", ["cat", "encoder.log"], "cat", ""),
+        ("MainThread", ["/usr/bin/node", "app.js"], "node", "/usr/bin/node"),
+        (".firefox-wrapped", ["firefox"], "firefox", ""),
+        ("transmission-daemon", ["./transmission-daemon", "-f"], "transmission-daemon", ""),
+        ("bash", ["-bash"], "bash", ""),
+        ("python3", ["python3", "job.py"], "python3", ""),
+        ("nightly-photo-backup", ["/bin/sh", "/a/nightly-photo-backup"], "nightly-photo-backup",
+         "/a/nightly-photo-backup"),
+        ("job.py", ["/usr/bin/python3", "-u", "./job.py", "x"], "job.py", ""),
+        (GAME, [rf"Z:\games\{GAME}"], GAME, f"Z:/games/{GAME}"),
+        ("GameThread", [r"C:\Program Files\A B\My Game.EXE", "-x"], "My Game.EXE",
+         "C:/Program Files/A B/My Game.EXE"),
+        ("Plex Media Server", ["/usr/lib/plex/Plex Media Server"], "Plex Media Server",
+         "/usr/lib/plex/Plex Media Server"),
+        ("MainThread", ["/opt/My App/node", "app.js"], "node", "/opt/My App/node"),
+        ("x", ["/opt/studio/../../tmp/x"], "x", "/tmp/x"),
+        ("chrome", ["/proc/self/exe", "--type=gpu"], "", ""),
+        ("zombie", [], "", ""),
+        ("x", ["x" * (MAX_NAME + 1)], "", ""),
+    ],
+)  # fmt: skip
+def test_the_name_that_a_user_knows(comm, arguments, name, path):
+    assert named(comm, *arguments) == Names(name, path, path_verified=False)
+
+
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [
+        ("postgres: alice SECRET 10.0.0.1(5432) SELECT", "postgres"),
+        ("/opt/google/chrome --token=/a/SECRET", "chrome"),
+        ("/usr/bin/fifteen-bytes-or-more SECRET", "fifteen-bytes-or-more"),
+        ("/usr/bin/tool data/SECRET", "tool"),
+        ("/usr/bin/tool /SECRET/tool", "tool"),
+        ("worker\tSECRET", "worker"),
+        ("PASSWORD=SECRET worker", ""),
+        ("redis://user:SECRET@host", ""),
+        (r"C:\a\b.exe -key C:\SECRET.exe", "b.exe"),
+    ],
+)
+def test_a_title_written_over_the_arguments_gives_only_its_first_word(title, name):
+    for comm in (name, title):
+        found = named(comm, title, "", "")
+        assert found.file_name == name and "SECRET" not in found.path
+
+
+def test_the_kernels_word_on_the_path_outranks_the_processs_own():
+    found = named("reaper", "/opt/studio/reaper", executable="/tmp/reaper (deleted)")
+    assert found == Names("reaper", "/tmp/reaper", path_verified=True)
+
+
+@given(st.binary(max_size=15), st.binary() | st.text('/\\ \0-:."aC').map(str.encode))
+def test_any_command_line_gives_one_short_name(comm, command_line):
+    name = names_of(comm.decode(errors="surrogateescape"), command_line * 50, None).file_name
+    assert len(name) <= MAX_NAME and not {"/", "\0"} & set(name)
+
+
+def test_long_names_are_told_apart_unless_a_model_knows_them_as_one():
+    cut = thread(1, 0, uid=7)._replace(program="render-service-")
+    audio, video = (cut._replace(file_name=f"render-service-{end}") for end in ("audio", "video"))
+    assert (program_name(cut), program_name(audio)) == ("render-service-", "render-service-audio")
+    assert len({identity(each) for each in (cut, audio, video)}) == 3
+    assert identity(audio, {identity(cut)}) == identity(cut) == (7, "render-service-", "t")
