@@ -115,7 +115,7 @@ class FakeKernel:
 
     def times(self, pid, tid):
         task = self._task("times", tid, pid)
-        return task and (task.run_ns, task.wait_ns)
+        return task and (task.run_ns, task.wait_ns, task.run_ns // 4_000_000)
 
     def stat(self, pid, tid):
         if not (task := self._task("stat", tid, pid)):
