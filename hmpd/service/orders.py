@@ -1,5 +1,7 @@
 """What people have told the daemon. Orders enter the loop in the sample, and so are recorded."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -32,6 +34,16 @@ class Orders:
             self.pins[target] = Pin(place, thread, psutil.Process(target))
         except psutil.Error:
             raise InputError(f"there is no process or thread {target}") from None
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """If the block raises an error, the pins are put back as they were before it."""
+        before = dict(self.pins)
+        try:
+            yield
+        except HmpdError:
+            self.pins = before
+            raise
 
     def release(self, target: int) -> list[int]:
         """Drop the pin on a thread, or on a process and its threads. Returns the ids."""
