@@ -1,57 +1,104 @@
 """The runtime folder, and the lock that keeps it to one daemon."""
 
+import errno
 import fcntl
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from hmpd.errors import HmpdError, InputError
 
 _FOLDER_MODE = 0o755  # anyone may report progress and ask for the status
+_LOCK = "lock"
+_UNWRITABLE = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM)
 
 
 class LockedError(HmpdError):
     """Another daemon has the folder."""
 
 
-@contextmanager
-def lock(runtime_dir: Path) -> Iterator[None]:
-    """Make the folder if need be, and be its only daemon."""
-    try:
-        if not runtime_dir.is_dir():
-            runtime_dir.mkdir(parents=True, exist_ok=True)
-            runtime_dir.chmod(_FOLDER_MODE)
-    except (FileExistsError, NotADirectoryError):
-        raise InputError(f"{runtime_dir}: not a folder") from None
-    except OSError as error:
-        raise _unusable(runtime_dir, error) from None
-    for owner in (runtime_dir.lstat().st_uid, runtime_dir.stat().st_uid):
-        if not trusts(owner, runtime_dir):
-            raise HmpdError(f"{runtime_dir} belongs to user {owner}; choose another --runtime-dir")
-    with exclusive(runtime_dir):
-        yield
+class Lock:
+    """Makes the folder if need be, and keeps other daemons out of it."""
+
+    def __init__(self, runtime_dir: Path) -> None:
+        self._folder, self._path = runtime_dir, runtime_dir / _LOCK
+        self._descriptor = self._take(_FOLDER_MODE)
+        self._mode = stat.S_IMODE(runtime_dir.stat().st_mode)
+        self._identity = identity(self._path)
+
+    def renew(self) -> bool:
+        """Make the folder and the lock again if they were deleted, and say whether they were."""
+        if self._identity and identity(self._path) == self._identity:
+            return False
+        descriptor = self._take(self._mode)
+        self.close()
+        self._descriptor, self._identity = descriptor, identity(self._path)
+        return True
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _take(self, mode: int) -> int:
+        folder = self._folder
+        try:
+            if not folder.is_dir():
+                folder.mkdir(mode, parents=True, exist_ok=True)
+                folder.chmod(mode)
+            for owner in (folder.lstat().st_uid, folder.stat().st_uid):
+                if not trusts(owner, folder):
+                    advice = "choose another --runtime-dir"
+                    raise HmpdError(f"{folder} belongs to user {owner}; {advice}")
+            return _flock(folder)
+        except (FileExistsError, NotADirectoryError):
+            raise InputError(f"{folder}: not a folder") from None
+        except OSError as error:
+            raise _unusable(folder, error) from None
+
+
+def lock(runtime_dir: Path) -> AbstractContextManager[Lock]:
+    return closing(Lock(runtime_dir))
 
 
 @contextmanager
 def exclusive(runtime_dir: Path) -> Iterator[None]:
-    """Hold the folder's lock, which the kernel drops however the holder ends."""
-    flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    """Keep daemons out of a folder that exists, even if nothing can be written there."""
     try:
-        descriptor = os.open(runtime_dir / "lock", flags, 0o600)  # a reader could hold it too
+        descriptor = _flock(runtime_dir)
     except OSError as error:
-        raise _unusable(runtime_dir, error) from None
+        if error.errno not in _UNWRITABLE or identity(runtime_dir / _LOCK):
+            raise _unusable(runtime_dir, error) from None
+        descriptor = None  # there is no lock, so no daemon holds it
     try:
-        if os.geteuid() == 0 and os.fstat(descriptor).st_nlink == 1:
-            os.fchown(descriptor, runtime_dir.stat().st_uid, -1)  # or root locks the service out
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LockedError(f"another hmpd is already running in {runtime_dir}") from None
         yield
     finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def identity(path: Path) -> tuple[int, int] | None:
+    """What tells a file that is held open from a later one of the same name."""
+    try:
+        found = path.lstat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+def _flock(runtime_dir: Path) -> int:
+    """A descriptor that holds the lock, which the kernel drops however the holder ends."""
+    flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    descriptor = os.open(runtime_dir / _LOCK, flags, 0o600)  # a reader could hold it too
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
         os.close(descriptor)
+        raise LockedError(f"another hmpd is already running in {runtime_dir}") from None
+    if os.geteuid() == 0 and os.fstat(descriptor).st_nlink == 1:
+        with suppress(OSError):  # a read-only folder
+            os.fchown(descriptor, runtime_dir.stat().st_uid, -1)  # or root locks the service out
+    return descriptor
 
 
 def trusts(owner: int, runtime_dir: Path) -> bool:

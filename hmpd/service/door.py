@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 import zmq
 
 from hmpd.errors import InputError
+from hmpd.linux.runtime import identity
 from hmpd.service.wire import MAX_REQUEST_BYTES
 
 MAX_CLIENTS = 64
@@ -48,8 +49,11 @@ class Door:
         self, context: zmq.Context[zmq.Socket[bytes]], listener: socket.socket, answer: Answer
     ) -> None:
         self._context, self._listener, self._answer = context, listener, answer
+        self._path = self._identity = None
         if listener.family == socket.AF_UNIX:
-            self._address, self._terminator = f"ipc://{listener.getsockname()}", b"\n"
+            self._path = Path(listener.getsockname())
+            self._identity = identity(self._path)
+            self._address, self._terminator = f"ipc://{self._path}", b"\n"
         else:
             self._address = "tcp://{}:{}".format(*listener.getsockname())
             self._terminator = b"\r\n\r\n"  # HTTP
@@ -61,6 +65,11 @@ class Door:
         self.reopens_at = 0.0
         self.socket: zmq.Socket[bytes] | None = None
         self.open()
+
+    @property
+    def reachable(self) -> bool:
+        """Whether its path still leads to it."""
+        return not self._path or (bool(self._identity) and identity(self._path) == self._identity)
 
     def open(self) -> None:
         self.socket = self._context.socket(zmq.STREAM)
@@ -96,8 +105,9 @@ class Door:
 
     def close(self) -> None:
         self._shut(linger_ms=500)
-        if self._listener.family == socket.AF_UNIX:
-            Path(self._listener.getsockname()).unlink(missing_ok=True)
+        if self._path and self.reachable:
+            with suppress(OSError):  # the folder has become read-only
+                self._path.unlink()
         self._listener.close()
 
     def _receive(self, client: bytes, data: bytes) -> None:

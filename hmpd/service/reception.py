@@ -6,24 +6,32 @@ import os
 import resource
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import zmq
 
 from hmpd.config import MetricsSettings
+from hmpd.errors import HmpdError
 from hmpd.linux.progress import ProgressSocket
+from hmpd.linux.runtime import Lock, LockedError, identity
 from hmpd.service.door import Answer, Door, listen_on_loopback, listen_on_path
 from hmpd.service.wire import CONTROL_SOCKET, STATUS_SOCKET
 
 log = logging.getLogger(__name__)
+
+Poll: TypeAlias = Callable[[zmq.Poller, int], list[tuple[Any, int]]]
 
 
 class Reception:
     """The caller holds the runtime directory's lock."""
 
     def __init__(self, runtime_dir: Path, read: Answer, change: Answer, scrape: Answer) -> None:
-        self._scrape = scrape
+        self._runtime_dir, self._scrape = runtime_dir, scrape
+        self._sockets = {CONTROL_SOCKET: (0o660, change), STATUS_SOCKET: (0o666, read)}
+        self._renewal_failed = False
         self._metrics = MetricsSettings()
         self._doors: dict[str, Door] = {}
         self._progress_rests_until = 0.0
@@ -31,13 +39,25 @@ class Reception:
         weakref.finalize(self, os.close, self._bell)  # another thread may ring during `close`
         with ExitStack() as stack:
             self.progress = ProgressSocket(runtime_dir)
+            self._progress_identity = identity(self.progress.path)
             stack.callback(self.progress.close)
             self._context = stack.enter_context(zmq.Context())
             stack.callback(self._close_doors)
-            for name, mode, answer in (CONTROL_SOCKET, 0o660, change), (STATUS_SOCKET, 0o666, read):
-                listener = listen_on_path(runtime_dir / name, mode)
-                self._doors[name] = Door(self._context, listener, answer)
+            self._listen()
             self.close = stack.pop_all().close
+
+    def renew(self, lock: Lock) -> None:
+        """Make the folder, lock and sockets again if they were deleted. Raises HmpdError if another
+        daemon has taken the folder, or at the second failure in a row: `rm -r` can cause one."""
+        try:
+            if lock.renew() | self._listen():
+                log.warning("files in %s were deleted, and are made again", self._runtime_dir)
+        except HmpdError as error:
+            if self._renewal_failed or isinstance(error, LockedError):
+                raise HmpdError(f"the runtime folder was deleted, and now: {error}") from None
+            self._renewal_failed = True
+        else:
+            self._renewal_failed = False
 
     def offer_metrics(self, settings: MetricsSettings) -> None:
         """A port that is taken is no reason to stop managing threads. A reload tries it again."""
@@ -57,8 +77,9 @@ class Reception:
         """Cut `serve` short, from any thread or a signal handler."""
         os.eventfd_write(self._bell, 1)
 
-    def serve(self, until: float) -> None:
-        """Take progress reports until that time, the bell, or one piece of input from a client."""
+    def serve(self, until: float, poll: Poll = zmq.Poller.poll) -> None:
+        """Take progress reports until that time, the bell, or one piece of input from a client.
+        `poll` does the waiting, and may return early with nothing."""
         poller, now, reports = zmq.Poller(), time.monotonic(), self.progress.fileno()
         poller.register(self._bell, zmq.POLLIN)
         if now >= self._progress_rests_until:
@@ -73,7 +94,7 @@ class Reception:
                 until = now if door.requests else until
             else:
                 until = min(until, door.reopens_at)
-        while reports in (ready := dict(poller.poll(math.ceil(max(0.0, until - now) * 1000)))):
+        while reports in (ready := dict(poll(poller, math.ceil(max(0.0, until - now) * 1000)))):
             rest_s, now = self.progress.drain(), time.monotonic()
             self._progress_rests_until = now + rest_s
             if rest_s or now >= until or len(ready) > 1:
@@ -91,6 +112,21 @@ class Reception:
     def publish(self, data: bytes) -> None:
         for door in self._doors.values():
             door.publish(data)
+
+    def _listen(self) -> bool:
+        """Make the sockets that are missing, and say whether any was."""
+        missing = [n for n in self._sockets if not (n in self._doors and self._doors[n].reachable)]
+        for name in missing:
+            mode, answer = self._sockets[name]
+            door = Door(self._context, listen_on_path(self._runtime_dir / name, mode), answer)
+            if name in self._doors:
+                self._doors[name].close()
+            self._doors[name] = door
+        if not self._progress_identity or identity(self.progress.path) != self._progress_identity:
+            self.progress.rebind()  # type: ignore[attr-defined, unused-ignore]
+            self._progress_identity = identity(self.progress.path)
+            return True
+        return bool(missing)
 
     def _close_doors(self) -> None:
         for door in self._doors.values():
