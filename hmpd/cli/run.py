@@ -2,16 +2,13 @@
 
 import argparse
 import math
-import signal
+from functools import partial
 
-from hmpd.cli.options import log_to_stderr
 from hmpd.cli.serving import add_serving_options, daemon_from
 from hmpd.errors import InputError
 from hmpd.paths import default_runtime_dir
-from hmpd.service.notify import log_to_journal
-
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGXCPU)
-UNUSED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)  # these would kill it
+from hmpd.service.log_output import log_in_background
+from hmpd.service.signals import run_with_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,17 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.duration >= 0:
         raise InputError(f"--duration: expected 0 or more seconds, not {args.duration:g}")
-    if not log_to_journal():
-        log_to_stderr()
-    # A signal that comes during the start waits for its handler.
-    handled = {*STOP_SIGNALS, *UNUSED_SIGNALS, signal.SIGHUP}
-    signal.pthread_sigmask(signal.SIG_BLOCK, handled)
-    with daemon_from(args, args.runtime_dir or default_runtime_dir(), args.pid) as daemon:
-        for number in STOP_SIGNALS:
-            signal.signal(number, lambda *_: daemon.stop())
-        for number in UNUSED_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        signal.signal(signal.SIGHUP, lambda *_: daemon.request_reload())
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, handled)
-        daemon.run(args.duration)
+    log_in_background(journal=True)
+    make_daemon = partial(daemon_from, args, args.runtime_dir or default_runtime_dir(), args.pid)
+    run_with_signals(make_daemon, lambda daemon: daemon.run(args.duration))
     return 0

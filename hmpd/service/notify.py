@@ -1,9 +1,8 @@
-"""The daemon's side of systemd: readiness, the watchdog, the status line and the journal."""
+"""The daemon's side of systemd: readiness, the watchdog and the status line."""
 
 import logging
 import math
 import os
-import sys
 import time
 from contextlib import suppress
 
@@ -63,17 +62,3 @@ class Notifier:
         if self._notify:
             with suppress(OSError):  # as while systemd re-executes itself
                 self._notify(message)
-
-
-def log_to_journal() -> bool:
-    """If standard error is the journal, write to it directly, with each record's fields."""
-    try:
-        stream = os.fstat(sys.stderr.fileno())
-        if os.environ.get("JOURNAL_STREAM") != f"{stream.st_dev}:{stream.st_ino}":
-            return False
-        from systemd.journal import JournalHandler
-    except (ImportError, OSError, AttributeError):
-        return False
-    handler = JournalHandler(SYSLOG_IDENTIFIER="hmpd")
-    logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
-    return True

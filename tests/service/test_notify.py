@@ -4,10 +4,11 @@ import logging
 import os
 import signal
 import socket
+from functools import partial
 
 import pytest
 
-from hmpd.service import notify
+from hmpd.service.log_output import log_in_background
 from tests.support.puppet import needs_two_cpus
 from tests.support.service import PLACES_NOTHING
 
@@ -49,24 +50,20 @@ def test_readiness_reload_and_a_watchdog_that_stops_with_the_loop(site):
         assert daemon.wait() == 0
 
 
-def test_the_journal_gets_fields_only_if_it_is_standard_error(monkeypatch, tmp_path):
+def test_the_journal_gets_fields_only_if_it_is_standard_error(monkeypatch, capfd):
     from systemd import journal
 
-    sent = []
-    monkeypatch.setattr(logging, "root", root := logging.RootLogger(logging.INFO))
-    with (tmp_path / "stream").open("w") as stream:
-        monkeypatch.setattr("sys.stderr", stream)
-        monkeypatch.setenv("JOURNAL_STREAM", "1:2")
-        assert not notify.log_to_journal()
-        status = os.fstat(stream.fileno())
-        monkeypatch.setenv("JOURNAL_STREAM", f"{status.st_dev}:{status.st_ino}")
-        assert notify.log_to_journal()
-    (handler,) = root.handlers
-    assert isinstance(handler, journal.JournalHandler)
-    handler.send = lambda message, /, **fields: sent.append(fields | {"MESSAGE": message})
-    root.info("moved", extra={"HMPD_TID": "7"})
-    assert [sent[0][key] for key in ("MESSAGE", "HMPD_TID", "SYSLOG_IDENTIFIER")] == [
-        "moved",
-        "7",
-        "hmpd",
-    ]
+    sent, stream = [], os.fstat(2)
+
+    def send(message, /, **fields):
+        sent.append((message, fields["HMPD_TID"], fields["SYSLOG_IDENTIFIER"]))
+
+    handler = partial(journal.JournalHandler, sender_function=send)
+    monkeypatch.setattr(journal, "JournalHandler", handler)
+    for name in "1:2", f"{stream.st_dev}:{stream.st_ino}":
+        monkeypatch.setattr(logging, "root", root := logging.RootLogger(logging.INFO))
+        monkeypatch.setenv("JOURNAL_STREAM", name)
+        log_in_background(journal=True)
+        root.info("moved", extra={"HMPD_TID": "7"})
+        root.handlers[0].flush()
+    assert (capfd.readouterr().err, sent) == ("hmpd: moved\n", [("moved", "7", "hmpd")])
