@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from unittest.mock import patch
 
+from hmpd.core.names import Names
 from hmpd.linux.cgroups import Cgroup, Share
 from hmpd.linux.counters import CounterPool, pool
 from hmpd.linux.counters.probe import Probe
@@ -140,6 +141,9 @@ class FakeKernel:
     def status(self, tid):
         task = self._task("status", tid)
         return task and Status(task.process.pid, 0, 0, -1, None)
+
+    def names(self, pid, leader):
+        return Names()
 
     def lock_limit(self, pid):
         task = self._task("lock_limit", pid)
