@@ -17,7 +17,7 @@ from benchmarks.targets import conclude
 from hmpd import schema
 from hmpd.config import AuditSettings
 from hmpd.core.loop import Loop
-from hmpd.measure.verdict import HMPD, KERNEL, Run, Verdict, measures
+from hmpd.measure.compare.verdict import HMPD, KERNEL, Run, Verdict, measures
 from hmpd.policy import make_policy
 from hmpd.text import table
 from hmpd_sim import Scenario, Simulator, settings_for

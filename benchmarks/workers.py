@@ -21,10 +21,10 @@ from benchmarks.targets import Outcome, conclude
 from hmpd.cpulist import format_cpus
 from hmpd.errors import unknown
 from hmpd.measure import worker
-from hmpd.measure.rig import workspace
-from hmpd.measure.stage import KINDS, crew_on, daemon_over, emulated_stage
+from hmpd.measure.background import workspace
+from hmpd.measure.demo.workers import KINDS, daemon_over, emulated_cores, workers_on
 
-PAIR = emulated_stage(sorted(os.sched_getaffinity(0)))
+PAIR = emulated_cores(sorted(os.sched_getaffinity(0)))
 BIG, LITTLE = map(format_cpus, PAIR.classes)
 SETTLED_S, GLANCES, GLANCE_S = 9.0, 100, 0.05
 LEAST_ON_BIG, MOST_ERROR, LONGEST_DEMO_S = 0.8, 0.1, 60
@@ -38,17 +38,17 @@ def placement(args: argparse.Namespace) -> Iterator[Outcome]:
 
 
 def _share_on_big(first: str) -> float:
-    seats = PAIR.seats if first == "streamer" else PAIR.seats[::-1]
+    starts = PAIR.start_cpus if first == "streamer" else PAIR.start_cpus[::-1]
     with (
         workspace(None) as folder,
-        crew_on(PAIR._replace(seats=seats), first, folder) as crew,
-        daemon_over(crew, PAIR, folder),
+        workers_on(PAIR._replace(start_cpus=starts), first, folder) as running,
+        daemon_over(running, PAIR, folder),
     ):
-        crew.begin()
+        running.begin()
         time.sleep(SETTLED_S)
         hits = 0
         for _ in range(GLANCES):
-            hits += "cruncher" in crew.on_big()
+            hits += "cruncher" in running.on_big()
             time.sleep(GLANCE_S)
     return hits / GLANCES
 

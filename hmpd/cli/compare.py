@@ -12,11 +12,11 @@ from hmpd.cli.options import add_daemon_options, log_to_stderr
 from hmpd.cli.serving import add_command, command_from, serving_settings
 from hmpd.errors import InputError
 from hmpd.linux.sensors import EnergyMeter
-from hmpd.measure.compare import Comparison
+from hmpd.measure.background import workspace
+from hmpd.measure.compare.comparison import Comparison
+from hmpd.measure.compare.outcome import LABELS, Data, conclusion, in_words, outcome_of
+from hmpd.measure.compare.verdict import HMPD
 from hmpd.measure.jobs import Command
-from hmpd.measure.outcome import LABELS, Data, conclusion, in_words, outcome_of
-from hmpd.measure.rig import workspace
-from hmpd.measure.verdict import HMPD
 from hmpd.model import Decision
 from hmpd.paths import default_state_dir
 from hmpd.ports import Policy

@@ -6,9 +6,9 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from hmpd.measure.demo import Say, Show, bars
-from hmpd.measure.rig import workspace
-from hmpd.measure.stage import find_stage
+from hmpd.measure.background import workspace
+from hmpd.measure.demo.script import Demo, Say, bars
+from hmpd.measure.demo.workers import find_cores
 from hmpd.policy import make_policy
 from hmpd.text import table, wrap
 from hmpd_sim import runner
@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     say = (lambda _: None) if args.json else _say
     with workspace(None) as folder:
-        if isinstance(stage := find_stage(), str):
-            figures = _simulate(stage, say)
+        if isinstance(cores := find_cores(), str):
+            figures = _simulate(cores, say)
         else:
-            figures = Show(stage, folder, say).perform()
+            figures = Demo(cores, folder, say).run()
     say(
         "\nYour own programs will differ: `hmpd doctor` says whether hmpd can help on this "
         "machine, and `hmpd compare -- COMMAND` measures it."

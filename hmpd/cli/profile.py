@@ -16,10 +16,10 @@ from hmpd.config import AuditSettings, LearningSettings, Settings
 from hmpd.cpulist import format_cpus
 from hmpd.errors import HmpdError, InputError
 from hmpd.files.store import ModelStore
+from hmpd.measure.background import reporting_to, running, workspace
 from hmpd.measure.jobs import Command, run_jobs
-from hmpd.measure.profile import STAY, Profile, Profiler
-from hmpd.measure.rig import reporting_to, running, workspace
-from hmpd.measure.scenario import scenario_of
+from hmpd.measure.profile.profiler import STAY, Profile, Profiler
+from hmpd.measure.profile.scenario import scenario_of
 from hmpd.model import Machine
 from hmpd.paths import default_state_dir
 from hmpd.service.daemon import Daemon

@@ -15,7 +15,7 @@ import pytest
 from hmpd.cli.main import main
 from hmpd.errors import HmpdError
 from hmpd.linux.sensors import EnergyMeter
-from hmpd.measure.compare import read_figure
+from hmpd.measure.compare.comparison import read_figure
 from hmpd.paths import private_runtime_dirs
 from tests.support.puppet import BIG, CLASSES, LITTLE, needs_two_cpus, until
 from tests.support.workers import python, worker

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hmpd.measure.phases import Visit, find_phases, overall_speedups
+from hmpd.measure.profile.phases import Visit, find_phases, overall_speedups
 
 
 def tours(*speeds, noise=0.0):

@@ -4,9 +4,9 @@ import pytest
 
 from hmpd.config import Rule, Settings
 from hmpd.core.loop import Loop
-from hmpd.measure import profile
-from hmpd.measure.profile import Profiler
-from hmpd.measure.scenario import scenario_of
+from hmpd.measure.profile import profiler as profile
+from hmpd.measure.profile.profiler import Profiler
+from hmpd.measure.profile.scenario import scenario_of
 from hmpd.policy import make_policy
 from hmpd_sim import Simulator, load_scenario, run, settings_for
 from tests.support.scenarios import scenario, steady

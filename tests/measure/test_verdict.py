@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from hmpd.measure.verdict import BIG, HMPD, KERNEL, Run, mask_wins, measures
+from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, Run, mask_wins, measures
 
 
 def rounds(seed, count=10, noise=0.02, drift=0.0, **times):

@@ -1,4 +1,4 @@
-"""The demo's stage: real workers of two kinds, and the real daemon as a process of its own."""
+"""The demo's processes: real workers of two kinds, and the real daemon as a process of its own."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ from hmpd.linux.affinity import read_affinity
 from hmpd.linux.kernel import LinuxKernel
 from hmpd.linux.topology import read_topology
 from hmpd.measure import worker
-from hmpd.measure.rig import reporting_to
+from hmpd.measure.background import reporting_to
 from hmpd.model import CpuSet
 from hmpd.service.client import ask
 from hmpd.service.wire import Message
@@ -27,19 +27,19 @@ INTERVAL_S = 0.25
 PATIENCE_S = 20.0
 
 
-class Stage(NamedTuple):
+class Cores(NamedTuple):
     classes: Sequence[CpuSet]  # fastest first
-    seats: Sequence[int]  # a CPU for each worker to start on, fastest first
+    start_cpus: Sequence[int]  # a CPU for each worker to start on, fastest first
     emulated: bool
 
     def kinds(self, favoured: str) -> list[str]:
-        """For each seat. In the two starts, each seat holds each kind once, so their mean is the
-        mean over all starting places."""
-        other, half = next(kind for kind in KINDS if kind != favoured), len(self.seats) // 2
+        """For each starting CPU. Over the two favourites, each CPU gets each kind once, so their
+        mean is the mean over all starting places."""
+        other, half = next(kind for kind in KINDS if kind != favoured), len(self.start_cpus) // 2
         return [favoured] * half + [other] * half
 
 
-def find_stage() -> Stage | str:
+def find_cores() -> Cores | str:
     """Where the workers can run, or why they cannot."""
     affinity = read_affinity(LinuxKernel(), os.getpid(), os.getpid())
     allowed = os.sched_getaffinity(0)
@@ -50,13 +50,13 @@ def find_stage() -> Stage | str:
     if affinity and not affinity.unrestricted:
         return f"This process is confined to CPUs {format_cpus(allowed)}, which hmpd respects"
     if len(classes) > 1:
-        return Stage(classes, cpus[: len(cpus) // 2 * 2], emulated=False)
-    return emulated_stage(cpus)
+        return Cores(classes, cpus[: len(cpus) // 2 * 2], emulated=False)
+    return emulated_cores(cpus)
 
 
-def emulated_stage(cpus: Sequence[int]) -> Stage:
+def emulated_cores(cpus: Sequence[int]) -> Cores:
     """The last CPU plays big and the others little, with one worker on each side."""
-    return Stage((frozenset(cpus[-1:]), frozenset(cpus[:-1])), (cpus[-1], cpus[0]), emulated=True)
+    return Cores((frozenset(cpus[-1:]), frozenset(cpus[:-1])), (cpus[-1], cpus[0]), emulated=True)
 
 
 class Effort(NamedTuple):
@@ -67,12 +67,12 @@ class Effort(NamedTuple):
     work: float
 
 
-class Crew:
-    """One worker for each seat. They wait for `begin`, since a daemon that started beside busy
-    workers would push them out of their seats."""
+class Workers:
+    """One for each starting CPU. They wait for `begin`, since a daemon that started beside busy
+    workers would push them off their CPUs."""
 
-    def __init__(self, stage: Stage, kinds: list[str], workers: list[subprocess.Popen[bytes]]):
-        self._stage, self.kinds, self._workers = stage, kinds, workers
+    def __init__(self, cores: Cores, kinds: list[str], workers: list[subprocess.Popen[bytes]]):
+        self._cores, self.kinds, self._workers = cores, kinds, workers
         self.pids = [process.pid for process in workers]
         self._began: list[Effort] = []
         self._lines()  # "ready"
@@ -90,7 +90,7 @@ class Crew:
     def on_big(self) -> list[str]:
         """The kinds of the workers that are on the fastest class now."""
         cpus = (psutil.Process(pid).cpu_num() for pid in self.pids)
-        big = self._stage.classes[0]
+        big = self._cores.classes[0]
         return sorted(kind for kind, cpu in zip(self.kinds, cpus, strict=True) if cpu in big)
 
     def _totals(self) -> list[Effort]:
@@ -107,27 +107,27 @@ class Crew:
 
 
 @contextmanager
-def crew_on(stage: Stage, favoured: str, folder: Path) -> Iterator[Crew]:
-    """New workers, with the favoured kind on the fastest seats. They end when we do."""
-    kinds, little = stage.kinds(favoured), ["--little", format_cpus(stage.classes[-1])]
+def workers_on(cores: Cores, favoured: str, folder: Path) -> Iterator[Workers]:
+    """New workers, with the favoured kind on the fastest CPUs. They end when we do."""
+    kinds, little = cores.kinds(favoured), ["--little", format_cpus(cores.classes[-1])]
     with ExitStack() as stack:
         workers = []
-        for kind, seat in zip(kinds, stage.seats, strict=True):
-            words = [kind, "--start-on", str(seat), "--answer", *little * stage.emulated]
+        for kind, cpu in zip(kinds, cores.start_cpus, strict=True):
+            words = [kind, "--start-on", str(cpu), "--answer", *little * cores.emulated]
             child = _child([worker.__name__, *words], reporting_to(folder), None)
             workers.append(stack.enter_context(child))
-        yield Crew(stage, kinds, workers)
+        yield Workers(cores, kinds, workers)
 
 
 @contextmanager
-def daemon_over(crew: Crew, stage: Stage, folder: Path) -> Iterator[None]:
+def daemon_over(running: Workers, cores: Cores, folder: Path) -> Iterator[None]:
     """`hmpd run`, with its model in `folder` and none of this machine's configuration."""
     (folder / "hmpd.toml").touch()
     words = [
         *("hmpd", "run", "--config", folder / "hmpd.toml", "--interval", INTERVAL_S),
-        *("--classes", "/".join(map(format_cpus, stage.classes))),
+        *("--classes", "/".join(map(format_cpus, cores.classes))),
         *("--state-dir", folder / "state", "--runtime-dir", folder),
-        *(f"--pid={pid}" for pid in crew.pids),
+        *(f"--pid={pid}" for pid in running.pids),
     ]
     log, deadline = folder / "log", time.monotonic() + PATIENCE_S
     with log.open("wb") as errors, _child(list(map(str, words)), {}, errors) as daemon:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from hmpd.cpulist import format_cpus
-from hmpd.measure.stage import KINDS, Crew, Effort, Stage, crew_on, daemon_over, status
+from hmpd.measure.demo.workers import KINDS, Cores, Effort, Workers, daemon_over, status, workers_on
 from hmpd.measure.worker import SLOWDOWNS
 from hmpd.text import table
 
@@ -28,12 +28,12 @@ class Start(NamedTuple):
     efforts: Sequence[Effort]
 
 
-class Show:
-    def __init__(self, stage: Stage, folder: Path, say: Say) -> None:
-        self._stage, self._folder, self._say = stage, folder, say
+class Demo:
+    def __init__(self, cores: Cores, folder: Path, say: Say) -> None:
+        self._cores, self._folder, self._say = cores, folder, say
         self._top_speed: dict[str, float] = {}
 
-    def perform(self) -> dict[str, Any]:
+    def run(self) -> dict[str, Any]:
         say, (cruncher, streamer) = self._say, KINDS
         say(self._introduction())
         say("\n1. The kernel alone. Which worker gets a big core is luck.")
@@ -65,7 +65,7 @@ class Show:
                 f"Counting only the time in which they ran, hmpd made {placing:+.1%}."
             )
         return {
-            "cores": "emulated" if self._stage.emulated else "real",
+            "cores": "emulated" if self._cores.emulated else "real",
             "throughput": {"kernel": kernel, "hmpd": hmpd},
             "cpu_share": share,
             "gain_while_running": placing,
@@ -74,8 +74,8 @@ class Show:
         }
 
     def _introduction(self) -> str:
-        big, little = (format_cpus(self._stage.classes[rank]) for rank in (0, -1))
-        if self._stage.emulated:
+        big, little = (format_cpus(self._cores.classes[rank]) for rank in (0, -1))
+        if self._cores.emulated:
             slowdowns = " and ".join(f"{kind} {times:g}x" for kind, times in SLOWDOWNS.items())
             return (
                 "Real processes and the real daemon, on emulated cores. This machine's cores are "
@@ -84,27 +84,27 @@ class Show:
             )
         return (
             f"Real processes and the real daemon, on real cores: big {big} and little {little}. "
-            f"Of {len(self._stage.seats)} workers, the crunchers compute and the streamers wait "
-            "for memory. hmpd is told only how much work each has done."
+            f"Of {len(self._cores.start_cpus)} workers, the crunchers compute and the streamers "
+            "wait for memory. hmpd is told only how much work each has done."
         )
 
     def _label(self) -> str:
-        return " (emulated)" if self._stage.emulated else ""
+        return " (emulated)" if self._cores.emulated else ""
 
     def _without_hmpd(self, favoured: str) -> Start:
-        with crew_on(self._stage, favoured, self._folder) as crew:
-            crew.begin()
+        with workers_on(self._cores, favoured, self._folder) as running:
+            running.begin()
             time.sleep(KERNEL_S)
-            return Start(favoured, crew.kinds, crew.efforts())
+            return Start(favoured, running.kinds, running.efforts())
 
     def _with_hmpd(
         self, favoured: str, seconds: float, told: bool
     ) -> tuple[Start, Mapping[str, Any]]:
-        stage, folder = self._stage, self._folder
-        with crew_on(stage, favoured, folder) as crew, daemon_over(crew, stage, folder):
-            crew.begin()
-            settled_s = self._follow(crew, seconds, told)
-            start, answer = Start(favoured, crew.kinds, crew.efforts()), status(folder)
+        cores, folder = self._cores, self._folder
+        with workers_on(cores, favoured, folder) as running, daemon_over(running, cores, folder):
+            running.begin()
+            settled_s = self._follow(running, seconds, told)
+            start, answer = Start(favoured, running.kinds, running.efforts()), status(folder)
         beliefs: dict[str, list[float]] = {}
         for thread in sorted(answer["threads"], key=lambda thread: thread["name"]):
             if thread["speedups"]:
@@ -116,12 +116,12 @@ class Show:
             "speedups": {kind: fmean(values) for kind, values in beliefs.items()},
         }
 
-    def _follow(self, crew: Crew, seconds: float, told: bool) -> float:
+    def _follow(self, running: Workers, seconds: float, told: bool) -> float:
         """Tell who is on the big cores, as that changes. Returns the time of the last change."""
         began, changed_s, changes = time.monotonic(), 0.0, 0
         shown = glimpsed = None
         while (now_s := time.monotonic() - began) < seconds:
-            on_big = crew.on_big()
+            on_big = running.on_big()
             if shown is None or on_big == glimpsed != shown:  # one glimpse may be in mid-exchange
                 shown, changed_s, changes = on_big, now_s, changes + 1
                 if told and changes <= MAX_CHANGES_TOLD:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hmpd.config import IGNORE
 from hmpd.core.audit_score import REPORTS, speed_of
 from hmpd.core.loop import Loop
-from hmpd.measure.phases import Phase, Tour, Visit, find_phases, overall_speedups
+from hmpd.measure.profile.phases import Phase, Tour, Visit, find_phases, overall_speedups
 from hmpd.model import Decision, Reason, Sample, ThreadSample
 from hmpd.service import reasons
 from hmpd.service.orders import Orders

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hmpd.core.audit_score import REPORTS
 from hmpd.cpulist import format_cpus
-from hmpd.measure.phases import Phase
-from hmpd.measure.profile import Profile
+from hmpd.measure.profile.phases import Phase
+from hmpd.measure.profile.profiler import Profile
 from hmpd.model import CoreClass, Machine
 from hmpd.text import printable
 

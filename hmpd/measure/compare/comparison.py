@@ -15,9 +15,9 @@ from hmpd.config import LearningSettings, Settings
 from hmpd.core.audit_score import speed_of
 from hmpd.errors import HmpdError
 from hmpd.linux.sensors import EnergyMeter
+from hmpd.measure.background import discarding_reports, reporting_to, running
+from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, Run
 from hmpd.measure.jobs import Command, Outcome, run_jobs
-from hmpd.measure.rig import discarding_reports, reporting_to, running
-from hmpd.measure.verdict import BIG, HMPD, KERNEL, Run
 from hmpd.model import Decision, Reason
 from hmpd.ports import Policy
 from hmpd.service.daemon import Daemon

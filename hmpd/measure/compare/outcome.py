@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hmpd.cpulist import format_cpus
-from hmpd.measure.compare import Comparison
-from hmpd.measure.verdict import BIG, HMPD, KERNEL, mask_wins, measures
+from hmpd.measure.compare.comparison import Comparison
+from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, mask_wins, measures
 from hmpd.text import printable, table, wrap
 
 Data = Mapping[str, Any]

@@ -1,0 +1,1 @@
+"""`hmpd compare`: a command with and without hmpd."""

@@ -1,0 +1,1 @@
+"""`hmpd demo`: hmpd at work on real processes."""

@@ -1,0 +1,1 @@
+"""`hmpd profile`: what each thread gains from each class."""
