@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 
-.PHONY: demo test lint bench soak clean
+.PHONY: demo test lint bench bench-board soak clean
 
 demo: $(VENV)/.run  ## watch hmpd learn on real workers
 	@$(VENV)/bin/hmpd demo
@@ -17,6 +17,9 @@ lint: $(VENV)/.dev  ## check style, types and the direction of imports
 
 bench: $(VENV)/.dev  ## measure speed and cost against their targets
 	$(VENV)/bin/python -m benchmarks $(ARGS)
+
+bench-board: $(VENV)/.run  ## real programs on emulated cores of unequal speed
+	$(VENV)/bin/python -m benchmarks.board $(ARGS)
 
 soak: $(VENV)/.dev  ## 100,000 seeds of faults, and 200 rounds of kill -9
 	$(VENV)/bin/python -m tests.faults.soak --seeds 100000 --kills 200 $(ARGS)

@@ -47,7 +47,7 @@ build_disk() {
     local root=$job/root deb
     mkdir -p "$root"/usr/{bin,sbin,lib}
     ln -s usr/{bin,sbin,lib} "$root"
-    guest_apt get -qq --download-only install "${packages[@]}"
+    guest_apt get -qq --download-only install "${packages[@]}" "${more[@]}"
     unpack "$root" "$job"/apt/archives/*.deb
     echo 1 >"$root/var/lib/dpkg/info/format"
     for deb in "$job"/apt/archives/*.deb; do
@@ -55,7 +55,7 @@ build_disk() {
         : >"$root/var/lib/dpkg/info/$(dpkg-deb -W --showformat '${binary:Package}' "$deb").list"
     done >"$root/var/lib/dpkg/status"
     /usr/bin/python3 -m compileall -qq -x /tests/ -s "$root" -p / "$root"/usr/lib/python3*
-    mke2fs -q -t ext4 -O ^has_journal -d "$root" "$job/disk" 2G >/dev/null
+    mke2fs -q -t ext4 -O ^has_journal -d "$root" "$job/disk" 3G >/dev/null
     emulate "$job/disk" off 900 -accel tcg,thread=multi
     rm -rf "$root"
     mv "$job/disk" "$1"

@@ -1,0 +1,1 @@
+"""Real programs on a real kernel, on emulated cores of unequal speed."""

@@ -1,0 +1,40 @@
+"""A case's runs as medians with their range, held to its targets."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.board.cases import Case
+from benchmarks.board.host import Run
+
+LEAST_GAP = 0.01  # a smaller gain by hand is noise, and would make any share of it meaningless
+
+
+class Verdict(NamedTuple):
+    met: bool
+    text: str
+
+
+def judge(case: Case, runs: Sequence[Run]) -> Verdict:
+    if errors := [run.error for run in runs if run.error]:
+        return Verdict(False, f"{len(errors)} of {len(runs)} failed: {errors[0]}")
+    speeds = [run.speeds for run in runs if run.speeds]
+    managed = [each.hmpd / each.kernel for each in speeds]
+    by_hand = [each.by_hand / each.kernel for each in speeds if each.by_hand]
+    met = median(managed) >= case.keeps
+    parts = [f"hmpd {_spread(managed, '.3f')} of the kernel's speed, at least {case.keeps}"]
+    if by_hand:
+        parts.append(f"by hand {_spread(by_hand, '.3f')}")
+    if case.closes:
+        pairs = zip(managed, by_hand, strict=True)
+        closed = [(ours - 1) / max(hand - 1, LEAST_GAP) for ours, hand in pairs]
+        met &= median(closed) >= case.closes
+        parts.append(f"closed {_spread(closed, '.2f')}, at least {case.closes}")
+    if cpu := [run.cpu for run in runs if run.cpu is not None]:
+        parts.append(f"used {_spread(cpu, '.1%')} of a CPU")
+    return Verdict(met, "; ".join(parts))
+
+
+def _spread(values: Sequence[float], form: str) -> str:
+    extremes = f" ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else ""
+    return f"{median(values):{form}}{extremes}"
