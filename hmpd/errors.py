@@ -1,6 +1,8 @@
-"""Errors that a user sees as one message and an exit status, never as a traceback."""
+"""Errors that a user sees as one message and an exit status, never as hmpd's own traceback."""
 
 from collections.abc import Iterable
+
+MAX_TRACEBACK_LINES = 60
 
 
 class HmpdError(Exception):
@@ -24,3 +26,16 @@ def unknown(what: str, value: str, valid: Iterable[str]) -> str:
     if nearest := get_close_matches(value[:80].lower(), names, n=1, cutoff=0.5):
         return f"{problem}; did you mean {nearest[0]!r}?"
     return f"{problem}; choose from {', '.join(names)}" if 0 < len(names) <= 50 else problem
+
+
+def traceback_lines(error: BaseException) -> list[str]:
+    """Where a policy failed, for its author. Lines are indented, so that text in the exception
+    cannot pass for one of hmpd's own; they are not yet printable."""
+    from traceback import format_exception
+
+    lines = "".join(format_exception(error)).splitlines()[-MAX_TRACEBACK_LINES:]
+    return [f"  {line:.300}" for line in lines if line.strip(" ^~")]
+
+
+def with_traceback(problem: str, error: BaseException) -> HmpdError:
+    return HmpdError("\n".join((f"{problem}: {error!r:.300}", *traceback_lines(error))))

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 
 from hmpd.config import Settings
-from hmpd.errors import HmpdError, InputError, unknown
+from hmpd.errors import HmpdError, InputError, unknown, with_traceback
 from hmpd.model import Machine
 from hmpd.ports import Policy
 
@@ -29,7 +29,7 @@ def find_policy(name: str) -> type[Policy]:
     try:
         found = resolve_name(targets[name])
     except Exception as error:  # importing runs another package's code
-        raise HmpdError(f"cannot load the policy {name!r}: {error!r}") from error
+        raise with_traceback(f"cannot load the policy {name!r}", error) from error
     if not (isinstance(found, type) and issubclass(found, Policy)):
         raise HmpdError(f"the policy {name!r} ({targets[name]}) is not a hmpd.ports.Policy")
     return found
@@ -47,7 +47,7 @@ def make_policy(machine: Machine, settings: Settings) -> Policy:
     except InputError as error:
         raise settings.error("learning.options", error) from None
     except Exception as error:  # a policy may be anyone's code, and a reload must survive it
-        raise HmpdError(f"the policy {name!r} failed to start: {error!r}") from error
+        raise with_traceback(f"the policy {name!r} failed to start", error) from error
 
 
 def _plug_ins() -> dict[str, str]:

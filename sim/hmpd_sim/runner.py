@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from hmpd.config import PowerSettings, Settings
 from hmpd.core.loop import Loop
-from hmpd.errors import HmpdError, InputError
+from hmpd.errors import HmpdError, InputError, with_traceback
 from hmpd.model import Decision
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
@@ -82,8 +82,8 @@ def drive(simulator: Simulator, policy: Policy, watch: Watch | None = None) -> R
         if isinstance(loop.fault, HmpdError):
             raise loop.fault
         if loop.fault:
-            problem = f"the policy failed at {simulator.time_s:g} s: {loop.fault!r}"
-            raise HmpdError(problem) from loop.fault
+            problem = f"the policy failed at {simulator.time_s:g} s"
+            raise with_traceback(problem, loop.fault) from loop.fault
         simulator.apply(decision.masks)
         if simulator.steps <= half:
             moves_by_half = simulator.moves
