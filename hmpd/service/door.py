@@ -15,7 +15,6 @@ from typing import NamedTuple, TypeAlias
 
 import zmq
 
-from hmpd.errors import InputError
 from hmpd.linux.runtime import identity
 from hmpd.service.wire import MAX_REQUEST_BYTES
 
@@ -149,21 +148,6 @@ class Door:
         self._clients.clear()
         self.requests.clear()
         self.subscribers.clear()
-
-
-def listen_on_path(path: Path, mode: int) -> socket.socket:
-    """The caller holds the folder's lock, so a socket already there is a dead daemon's."""
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-    try:
-        if path.is_socket():
-            path.unlink()
-        listener.bind(os.fspath(path))
-        path.chmod(mode)  # before anyone can connect
-    except OSError as error:
-        listener.close()
-        raise InputError(f"{path}: cannot listen here: {error.strerror or error}") from None
-    listener.listen(MAX_CLIENTS)
-    return listener
 
 
 def listen_on_loopback(port: int) -> socket.socket:

@@ -15,9 +15,9 @@ import zmq
 
 from hmpd.config import MetricsSettings
 from hmpd.errors import HmpdError
-from hmpd.linux.progress import ProgressSocket
 from hmpd.linux.runtime import Lock, LockedError, identity
-from hmpd.service.door import Answer, Door, listen_on_loopback, listen_on_path
+from hmpd.service.door import Answer, Door, listen_on_loopback
+from hmpd.service.sockets import MODES, Sockets, listen_on_path
 from hmpd.service.wire import CONTROL_SOCKET, STATUS_SOCKET
 
 log = logging.getLogger(__name__)
@@ -28,9 +28,16 @@ Poll: TypeAlias = Callable[[zmq.Poller, int], list[tuple[Any, int]]]
 class Reception:
     """The caller holds the runtime directory's lock."""
 
-    def __init__(self, runtime_dir: Path, read: Answer, change: Answer, scrape: Answer) -> None:
+    def __init__(
+        self,
+        runtime_dir: Path,
+        read: Answer,
+        change: Answer,
+        scrape: Answer,
+        sockets: Sockets | None = None,
+    ) -> None:
         self._runtime_dir, self._scrape = runtime_dir, scrape
-        self._sockets = {CONTROL_SOCKET: (0o660, change), STATUS_SOCKET: (0o666, read)}
+        self._answers = {CONTROL_SOCKET: change, STATUS_SOCKET: read}
         self._renewal_failed = False
         self._metrics = MetricsSettings()
         self._doors: dict[str, Door] = {}
@@ -38,12 +45,14 @@ class Reception:
         self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         weakref.finalize(self, os.close, self._bell)  # another thread may ring during `close`
         with ExitStack() as stack:
-            self.progress = ProgressSocket(runtime_dir)
+            sockets = sockets or Sockets(runtime_dir)
+            self.progress = sockets.progress
             self._progress_identity = identity(self.progress.path)
             stack.callback(self.progress.close)
             self._context = stack.enter_context(zmq.Context())
             stack.callback(self._close_doors)
-            self._listen()
+            for name, listener in sockets.listeners.items():
+                self._doors[name] = Door(self._context, listener, self._answers[name])
             self.close = stack.pop_all().close
 
     def renew(self, lock: Lock) -> None:
@@ -115,13 +124,11 @@ class Reception:
 
     def _listen(self) -> bool:
         """Make the sockets that are missing, and say whether any was."""
-        missing = [n for n in self._sockets if not (n in self._doors and self._doors[n].reachable)]
+        missing = [name for name in MODES if not self._doors[name].reachable]
         for name in missing:
-            mode, answer = self._sockets[name]
-            door = Door(self._context, listen_on_path(self._runtime_dir / name, mode), answer)
-            if name in self._doors:
-                self._doors[name].close()
-            self._doors[name] = door
+            listener = listen_on_path(self._runtime_dir / name, MODES[name])
+            self._doors[name].close()
+            self._doors[name] = Door(self._context, listener, self._answers[name])
         if not self._progress_identity or identity(self.progress.path) != self._progress_identity:
             self.progress.rebind()  # type: ignore[attr-defined, unused-ignore]
             self._progress_identity = identity(self.progress.path)

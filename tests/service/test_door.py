@@ -6,7 +6,8 @@ import zmq
 
 from hmpd.errors import InputError
 from hmpd.service import door as doors
-from hmpd.service.door import MAX_CLIENTS, Door, Reply, listen_on_path
+from hmpd.service.door import MAX_CLIENTS, Door, Reply
+from hmpd.service.sockets import listen_on_path
 from hmpd.service.wire import MAX_REQUEST_BYTES
 from tests.support.puppet import until
 
