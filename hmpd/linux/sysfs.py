@@ -8,6 +8,11 @@ from hmpd.model import CpuSet
 
 CPUS = "sys/devices/system/cpu"
 
+_ROOT_CPUSETS = (
+    "sys/fs/cgroup/cpuset.cpus.effective",
+    "sys/fs/cgroup/cpuset/cpuset.effective_cpus",  # cgroup v1
+)
+
 
 class Sysfs:
     """The files under `root`. Each is optional: drivers leave them out, or refuse to be read."""
@@ -49,10 +54,13 @@ class Sysfs:
         return frozenset(cpu for cpu in range(bits.bit_length()) if bits >> cpu & 1)
 
     def online(self) -> CpuSet:
-        if listed := self.cpus(f"{CPUS}/online"):
-            return listed
-        # A CPU that cannot be unplugged has no `online` file of its own.
-        return frozenset(c for c in self._folders() if self.text(f"{CPUS}/cpu{c}/online") != "0")
+        """The CPUs that can run threads, by the numbers that masks use."""
+        listed = self._listed_online()
+        return self._granted_beyond(listed) or listed
+
+    def renumbered(self) -> bool:
+        """Whether `online`, /proc/cpuinfo and /proc/stat count a container's CPUs from 0."""
+        return bool(self._granted_beyond(self._listed_online()))
 
     def possible(self) -> CpuSet:
         return self.cpus(f"{CPUS}/possible") | self.cpus(f"{CPUS}/present") | self._folders()
@@ -60,6 +68,20 @@ class Sysfs:
     def isolated(self) -> CpuSet:
         """CPUs set aside by `isolcpus=` or by an isolated cpuset partition."""
         return self.cpus(f"{CPUS}/isolated") | self.cpus("sys/fs/cgroup/cpuset.cpus.isolated")
+
+    def _listed_online(self) -> CpuSet:
+        return self.cpus(f"{CPUS}/online") or self._plugged(self._folders())
+
+    def _granted_beyond(self, listed: CpuSet) -> CpuSet:
+        """The root cpuset, if it has online CPUs that `listed` lacks. The kernel's own list
+        never does, so that list is made up, as lxcfs makes up a container's."""
+        granted = next(filter(None, map(self.cpus, _ROOT_CPUSETS)), frozenset())
+        # A cpuset keeps an unplugged CPU for a moment, which is no sign of a container.
+        return self._plugged(granted) if self._plugged(granted - listed) else frozenset()
+
+    def _plugged(self, cpus: CpuSet) -> CpuSet:
+        """A CPU that cannot be unplugged has no `online` file of its own."""
+        return frozenset(cpu for cpu in cpus if self.text(f"{CPUS}/cpu{cpu}/online") != "0")
 
     def _folders(self) -> CpuSet:
         numbers = (name.rpartition("cpu")[2] for name in self.glob(f"{CPUS}/cpu[0-9]*"))

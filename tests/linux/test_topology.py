@@ -17,12 +17,54 @@ A53, A55, A72, A73, A76, A710, A715, A720, X4 = (
     0xD03, 0xD05, 0xD08, 0xD09, 0xD0B, 0xD47, 0xD4D, 0xD81, 0xD82,
 )  # fmt: skip
 UNLISTED = 0xFFE
+X100, A100 = 0x8000000058000002, 0x8000000041000002
 HYBRID = {f"{PMUS}/cpu_core/cpus": "0-1", f"{PMUS}/cpu_atom/cpus": "2-3"}
 BOARD = chip(
     part=[A55, A55, A76, A76], capacity=[400, 400, 1000, 1024], khz=[1800000] * 2 + [2400000] * 2
 )
 
+
+def qualcomm(part, *variants):
+    register = "regs/identification/midr_el1"
+    return chip(capacity=[1024] * len(variants)) | {
+        f"{CPU}/cpu{cpu}/{register}": f"0x51{variant}f{part:03x}1"
+        for cpu, variant in enumerate(variants)
+    }
+
+
+def riscv(*marchids, uarch=None, khz=None):
+    blocks = (
+        f"processor: {cpu}\nmvendorid: 0x710\nmarchid: {marchid:#x}\nmimpid: {cpu:#x}\n"
+        + (f"uarch: {uarch}\n" if uarch else "")
+        for cpu, marchid in enumerate(marchids)
+    )
+    return chip(khz=khz or [None] * len(marchids)) | {"proc/cpuinfo": "\n".join(blocks)}
+
+
+def container(cpuset, file="cpuset.cpus.effective"):
+    """As lxcfs shows three CPUs of an RK3588, with nothing but /proc/cpuinfo to tell them apart."""
+    return chip(part=[A55, A76, A76]) | {f"sys/fs/cgroup/{file}": cpuset}
+
+
 MACHINES = {
+    "variants that are different cores": (qualcomm(0x002, 1, 2, 1), "0,2/1"),
+    "variants that are one core": (qualcomm(0x001, 1, 2, 1), "0-2"),
+    "RISC-V with no uarch": (riscv(7, 8, khz=[1600, 1500]), "0/1"),
+    "RISC-V with one uarch for two cores": (riscv(7, 8, uarch="x", khz=[1500, 1600]), "1/0"),
+    "RISC-V with known cores and no clocks": (riscv(X100, X100, A100), "0-1/2"),
+    "RISC-V revisions": (riscv(7, 7, khz=[1600, 1500]), "0-1"),
+    "a container that renumbers its CPUs": (container("2,5,7"), "5,7/2"),
+    "the same, with cgroup v1": (container("2,5,7", "cpuset/cpuset.effective_cpus"), "5,7/2"),
+    "a container with the kernel's own list": (container("1-2"), "1-2/0"),
+    "a cpuset that still has an unplugged CPU": (
+        container("0-3") | {f"{CPU}/cpu3/online": 0},
+        "1-2/0",
+    ),
+    "overlapping PMUs name no design": (
+        chip(khz=[1000] * 2)
+        | {f"{PMUS}/armv8_cortex_a53/cpus": "0-1", f"{PMUS}/armv8_cortex_a72/cpus": 1},
+        "0-1",
+    ),
     "capacity": (BOARD, "2-3/0-1"),
     "capacity outranks clocks": (chip(capacity=[1024, 500], khz=[1000, 2000]), "0/1"),
     "equal capacities are only a default": (chip(capacity=[1024] * 2, khz=[1000, 2000]), "1/0"),
@@ -116,6 +158,14 @@ def test_capacity_clock_chip_and_evidence(tmp_path):
 def test_hotplug_keeps_the_kind(tmp_path, online):
     before = read_topology(lay_out(tmp_path, BOARD)).machine.kind
     assert read_topology(lay_out(tmp_path, {f"{CPU}/online": online})).machine.kind == before
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [(qualcomm(0x002, 1, 2), "0x51:0x002"), (riscv(7, 7, uarch="u74"), "u74"), (riscv(7, 7), "")],
+)
+def test_a_chip_keeps_the_name_that_saved_models_have(tmp_path, files, name):
+    assert read_topology(lay_out(tmp_path, files)).machine.chip == name
 
 
 def test_siblings_and_caches(tmp_path):

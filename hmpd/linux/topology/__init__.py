@@ -13,7 +13,7 @@ from hmpd.errors import InputError
 from hmpd.linux.sysfs import CPUS, Sysfs
 from hmpd.linux.topology.classify import ALIKE, classify
 from hmpd.linux.topology.cpus import Cpu, read_cpus
-from hmpd.linux.topology.designs import P_CORE, read_cpuinfo, read_designs
+from hmpd.linux.topology.designs import P_CORE, PART_OF, read_cpuinfo, read_designs
 from hmpd.model import MAX_CLASSES, CoreClass, CpuSet, Machine, class_names
 
 FULL_CAPACITY = 1024
@@ -64,9 +64,12 @@ def _read(sysfs: Sysfs, override: str | None) -> Topology:
     names = list(dict.fromkeys(designs[cpu] for group in groups for cpu in sorted(group)))
     evidence = [f"{', '.join(names)}, by {design_source}"] if design_source else []
     model = cpuinfo.get(min(online), {}).get("model name", "")
+    parts = dict.fromkeys(PART_OF.get(name, name) for name in names)  # as saved models name them
     # Arm's "model name" is only the architecture, and Intel's designs span generations.
-    chip = model if model and (not design_source or P_CORE in names) else "/".join(names)
+    chip = model if model and (not design_source or P_CORE in names) else "/".join(parts)
 
+    if sysfs.renumbered():
+        evidence.append("CPU numbers from the cpuset, since this container renumbers `online`")
     if override is None:
         evidence.append(measure)
         capacities = _capacities(groups, speeds)

@@ -50,10 +50,21 @@ _PARTS = {(0x41, part): name for part, name, _ in _ARM} | {
     (0x48, 0xD40): "Cortex-A76",
     (0x48, 0xD41): "Cortex-A77",
 }
+# A part's variants are usually revisions that run alike. Those of Qualcomm's second Oryon are the
+# fast and the slow cores of one chip, and on a Snapdragon X2 Elite differ by 1.34 in work a cycle.
+_VARIANTS = {("0x51:0x002", 1): 5.5, ("0x51:0x002", 2): 4.1}
+_VARIANT_NAMES = {(part, variant): f"{part} r{variant}" for part, variant in _VARIANTS}
+PART_OF = {name: part for (part, _), name in _VARIANT_NAMES.items()}
+
 P_CORE, E_CORE, LOW_POWER_CORE = "P-core", "E-core", "LP E-core"
 _INTEL_PMUS = {"cpu_core": P_CORE, "cpu_atom": E_CORE, "cpu_lowpower": LOW_POWER_CORE}
 
-WORK_PER_CYCLE = {name: work for _, name, work in _ARM} | {
+WORK_PER_CYCLE = {
+    **{name: work for _, name, work in _ARM},
+    **{_VARIANT_NAMES[key]: work for key, work in _VARIANTS.items()},
+    # SpacemiT's K3, by `uarch` and by ID: out-of-order cores, and in-order ones for vectors.
+    **dict.fromkeys(("spacemit,x100", "0x710:0x8000000058000002"), 2.2),
+    **dict.fromkeys(("spacemit,a100", "0x710:0x8000000041000002"), 1.0),
     P_CORE: 4.5,
     E_CORE: 3.5,
     LOW_POWER_CORE: 3.0,
@@ -70,6 +81,8 @@ def read_cpuinfo(sysfs: Sysfs) -> dict[int, dict[str, str]]:
         if key == "processor" and value.isdecimal():
             fields = blocks[int(value)] = {}
         fields[key] = value
+    if sysfs.renumbered():
+        return dict(zip(sorted(sysfs.online()), blocks.values(), strict=False))
     return blocks
 
 
@@ -77,8 +90,10 @@ def read_designs(
     sysfs: Sysfs, online: CpuSet, cpuinfo: Mapping[int, Mapping[str, str]]
 ) -> tuple[dict[int, str], str]:
     """Each CPU's design, from the first source that knows them all, and that source's name."""
+    infos = {cpu: cpuinfo.get(cpu, {}) for cpu in online}
+    arm = {cpu: _arm_design(sysfs, cpu, info) for cpu, info in infos.items()}
     sources = {
-        "the cores' ID registers": {c: _by_register(sysfs, c, cpuinfo.get(c, {})) for c in online},
+        "the cores' ID registers": arm if all(arm.values()) else _riscv_designs(infos),
         "the PMUs": _by_pmu(sysfs, online),
     }
     for source, designs in sources.items():
@@ -87,21 +102,36 @@ def read_designs(
     return dict.fromkeys(online, ""), ""
 
 
-def _by_register(sysfs: Sysfs, cpu: int, info: Mapping[str, str]) -> str:
-    """The revision is left out: it differs between cores that run alike."""
+def _arm_design(sysfs: Sysfs, cpu: int, info: Mapping[str, str]) -> str:
     if midr := sysfs.number(f"{CPUS}/cpu{cpu}/regs/identification/midr_el1", 16):
-        maker, part = midr >> 24 & 0xFF, midr >> 4 & 0xFFF
+        maker, variant, part = midr >> 24 & 0xFF, midr >> 20 & 0xF, midr >> 4 & 0xFFF
     else:
         try:
             maker, part = int(info["CPU implementer"], 16), int(info["CPU part"], 16)
+            variant = int(info.get("CPU variant", "0"), 16)
         except (KeyError, ValueError):
-            return info.get("uarch", "")  # RISC-V
-    return _PARTS.get((maker, part), f"{maker:#04x}:{part:#05x}")
+            return ""
+    name = _PARTS.get((maker, part), f"{maker:#04x}:{part:#05x}")
+    return _VARIANT_NAMES.get((name, variant), name)
+
+
+def _riscv_designs(infos: Mapping[int, Mapping[str, str]]) -> dict[int, str]:
+    """`uarch` is the device tree's word, which may be absent or the same for unequal cores. The
+    cores' own IDs take its place where they tell more apart. `mimpid` is only a revision."""
+    names = {cpu: info.get("uarch", "") for cpu, info in infos.items()}
+    ids = {
+        cpu: f"{info.get('mvendorid', '0x0')}:{info['marchid']}" if "marchid" in info else ""
+        for cpu, info in infos.items()
+    }
+    kinds_named = len(set(names.values())) if all(names.values()) else 1
+    return ids if all(ids.values()) and len(set(ids.values())) > kinds_named else names
 
 
 def _by_pmu(sysfs: Sysfs, online: CpuSet) -> dict[int, str]:
     designs: dict[int, str] = {}
     for pmu, cpus in pmu_cpus(sysfs).items():
+        if cpus & designs.keys():  # PMUs that claim the same CPU do not say what it is
+            return {}
         cortex = (n for _, n, _ in _ARM if pmu.endswith(n.lower().replace("-", "_")))
         designs |= dict.fromkeys(cpus & online, _INTEL_PMUS.get(pmu) or next(cortex, pmu))
     # Intel's low-power cores may share the E-cores' PMU, but they sit outside the L3 cache.
