@@ -17,6 +17,11 @@ _NAMES = {
     "llc_misses": ("ll_cache_miss_rd", "l3d_cache_refill", "l2d_cache_refill", "cache-misses"),
     "branch_misses": ("br_mis_pred", "br_mis_pred_retired", "branch-misses"),
 }
+# Apple's driver lists only cycles and instructions. Later cores number branch misses otherwise.
+_UNLISTED = {
+    f"apple_{core}_pmu": {"branch_misses": 0xCB}
+    for core in ("icestorm", "firestorm", "blizzard", "avalanche")
+}
 TYPE_HARDWARE = 0
 GENERIC_EVENTS = {0: "cycles", 1: "instructions", 3: "cache-misses", 5: "branch-misses"}
 
@@ -26,6 +31,12 @@ class Pmu(NamedTuple):
     type: int  # perf_event_attr.type
     cpus: CpuSet  # those that threads can be scheduled on now
     events: Mapping[str, int]  # perf_event_attr.config, by hmpd's name for the event
+    overlaps: bool = False  # it would also count on CPUs that are left to another PMU
+
+    @property
+    def host_only(self) -> bool:
+        """Apple's driver refuses to count a guest. Others count a vCPU's work as its thread's."""
+        return self.name.startswith("apple_")
 
 
 def pmu_cpus(sysfs: Sysfs) -> dict[str, CpuSet]:
@@ -42,18 +53,23 @@ def find_pmus(sysfs: Sysfs) -> list[Pmu]:
         for name in covered
     }
     everywhere = set.intersection(*listed.values())
+    kinds = {name: sysfs.number(f"{_DEVICES}/{name}/type") for name in covered}
     pmus = []
-    for name, cpus in covered.items():
-        kind = sysfs.number(f"{_DEVICES}/{name}/type")
-        if kind is None or not cpus & usable:
+    unclaimed = usable
+    # Some device trees give two PMUs every CPU. Both would count the same events, so a CPU goes
+    # to one: the last to be registered, which has the highest type and owns the interrupt.
+    for kind, name in sorted(((k, n) for n, k in kinds.items() if k is not None), reverse=True):
+        if not (cpus := covered[name] & unclaimed):
             continue
+        unclaimed -= cpus
         if not listed[name] and len(covered) == 1:  # RISC-V lists none, but maps the generic ones
             generic = dict(zip(_NAMES, GENERIC_EVENTS, strict=True))
-            pmus.append(Pmu(name, TYPE_HARDWARE, cpus & usable, generic))
+            pmus.append(Pmu(name, TYPE_HARDWARE, cpus, generic))
             continue
         events = _events(sysfs, f"{_DEVICES}/{name}", listed[name], everywhere)
-        pmus.append(Pmu(name, kind, cpus & usable, events))
-    return pmus
+        events |= {e: code for e, code in _UNLISTED.get(name, {}).items() if e not in events}
+        pmus.append(Pmu(name, kind, cpus, events, overlaps=cpus != covered[name] & usable))
+    return sorted(pmus, key=lambda pmu: pmu.name)
 
 
 def _events(sysfs: Sysfs, device: str, listed: set[str], everywhere: set[str]) -> dict[str, int]:

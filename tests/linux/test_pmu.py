@@ -1,3 +1,9 @@
+import io
+
+import pytest
+
+from hmpd.linux.counters import probe
+from hmpd.linux.counters.source import ANY_CPU
 from hmpd.linux.pmu import Pmu, find_pmus
 from hmpd.linux.sysfs import Sysfs
 from tests.support.sysfs_trees import CPU, PMUS, lay_out
@@ -50,3 +56,31 @@ def test_a_pmu_that_lists_nothing_gets_the_generic_events(tmp_path):
 
 def test_a_virtual_machine_may_have_none(tmp_path):
     assert found(tmp_path, device("software", 1, {}, {})) == []
+
+
+def test_two_pmus_that_both_list_every_cpu_count_once(tmp_path):
+    events = {"inst_retired": "event=0x8"}
+    files = device("a55", 9, ARM, events, cpus="0-3") | device("a78", 8, ARM, events, cpus="0-3")
+    assert found(tmp_path, files) == [Pmu("a55", 9, {0, 1, 2, 3}, {"instructions": 8})]
+
+
+def test_a_pmu_that_overlaps_another_is_opened_on_its_own_cpus_alone(tmp_path, monkeypatch):
+    events = {"inst_retired": "event=0x8"}
+    files = device("all", 8, ARM, events, cpus="0-3") | device("big", 9, ARM, events, cpus="2-3")
+    monkeypatch.setattr(probe, "SyscallGroup", lambda tid, request: io.BytesIO())
+    requests = probe.probe("syscall", found(tmp_path, files)).requests
+    assert [(r.pmu.name, r.pmu.cpus, r.cpu) for r in requests] == [
+        ("all", {0}, 0),
+        ("all", {1}, 1),
+        ("big", {2, 3}, ANY_CPU),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "more"), [("apple_firestorm_pmu", {"branch_misses": 0xCB}), ("apple_later_pmu", {})]
+)
+def test_apple_has_its_own_numbers_and_counts_no_guest(tmp_path, name, more):
+    events = {"cycles": "event=0x0002", "instructions": "event=0x008c"}
+    (pmu,) = found(tmp_path, device(name, 9, {"event": "config:0-7"}, events, cpus="0-3"))
+    assert pmu.events == {"cycles": 0x02, "instructions": 0x8C} | more
+    assert pmu.host_only

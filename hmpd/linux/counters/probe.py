@@ -13,6 +13,7 @@ from hmpd.linux.pmu import Pmu
 from hmpd.linux.sysfs import Sysfs
 
 UPSTREAM_PARANOID = 2  # higher levels are a patch of Debian's and Ubuntu's
+UBUNTU_PARANOID = 4  # which, unlike Debian's 3, yields to CAP_PERFMON on recent kernels
 RAISE_LIMIT = "raise `ulimit -n` or LimitNOFILE="
 
 _UNSUPPORTED = (errno.ENOENT, errno.EINVAL, errno.EOPNOTSUPP)
@@ -29,7 +30,7 @@ class Probe(NamedTuple):
     remedy: str = ""
     too_paranoid: bool = False
     source: Source = SyscallGroup
-    requests: Sequence[Request] = ()  # one for each PMU, with only the events that opened
+    requests: Sequence[Request] = ()  # they cover no CPU twice, and have only events that opened
 
     @property
     def problem(self) -> str | None:
@@ -62,7 +63,7 @@ def probe(source_name: str, pmus: Sequence[Pmu]) -> Probe:
         return Probe("the kernel offers no core PMU", _GET_A_PMU)
     if not requests:
         return Probe(f"no event opens on {', '.join(pmu.name for pmu in pmus)}", _GET_A_PMU)
-    return Probe(source=source, requests=requests)
+    return Probe(source=source, requests=[part for whole in requests for part in _parts(whole)])
 
 
 def describe(error: OSError) -> str:
@@ -70,6 +71,16 @@ def describe(error: OSError) -> str:
     if isinstance(error, PermissionError):
         return "counting another user's threads, or a protected program's, needs CAP_PERFMON"
     return f"{_failure(error)}; {RAISE_LIMIT}" if error.errno == errno.EMFILE else _failure(error)
+
+
+def _parts(request: Request) -> list[Request]:
+    """A PMU that overlaps another is opened CPU by CPU, so that it counts only on its own."""
+    if not request.pmu.overlaps:
+        return [request]
+    return [
+        request._replace(pmu=request.pmu._replace(cpus=frozenset({cpu})), cpu=cpu)
+        for cpu in sorted(request.pmu.cpus)
+    ]
 
 
 def _what_opens(source: Source, pmu: Pmu) -> Request | None:
@@ -99,9 +110,14 @@ def _widest_group(source: Source, request: Request) -> Request | None:
 def _denial(error: PermissionError) -> Probe:
     level = paranoid_level(Sysfs()) or 0
     if level > UPSTREAM_PARANOID and error.errno == errno.EACCES:  # seccomp filters give EPERM
+        enough = (
+            "CAP_PERFMON (older Ubuntu kernels want CAP_SYS_ADMIN)"
+            if level >= UBUNTU_PARANOID
+            else "CAP_SYS_ADMIN"
+        )
         return Probe(
-            f"kernel.perf_event_paranoid is {level}, which refuses them even with CAP_PERFMON",
-            "set it to 2, or grant CAP_SYS_ADMIN; `hmpd doctor` has the commands for both",
+            f"kernel.perf_event_paranoid is {level}, which refuses them to this process",
+            f"set it to 2, or grant {enough}; `sudo hmpd doctor` has the commands",
             too_paranoid=True,
         )
     return Probe(

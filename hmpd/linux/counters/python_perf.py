@@ -61,4 +61,5 @@ def _spell(request: Request) -> str:
         events = [GENERIC_EVENTS[config] for config in pmu.events.values()]
     else:
         events = [f"{pmu.name}/config={config:#x}/" for config in pmu.events.values()]
-    return f"{{{','.join(events)}}}{':u' * request.user_only}"
+    modifiers = "u" * request.user_only + "H" * pmu.host_only
+    return f"{{{','.join(events)}}}:{modifiers}".removesuffix(":")

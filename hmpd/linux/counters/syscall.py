@@ -57,7 +57,7 @@ def _open(tid: int, request: Request, config: int, leader: int) -> int:
     if _ABI not in _NUMBERS:
         raise OSError(errno.ENOSYS, f"hmpd does not know its number on {_ABI!r}")
     flags = _EXCLUDE_KERNEL_AND_HYPERVISOR if request.user_only else 0
-    if request.pmu.name.startswith("apple_"):  # that driver insists; others count a vCPU's work
+    if request.pmu.host_only:
         flags |= _EXCLUDE_GUEST
     attr = _ATTR.pack(request.pmu.type, _ATTR.size, config, TIME_RUNNING | _FORMAT_GROUP, flags)
     number, *rest = map(ctypes.c_long, (_NUMBERS[_ABI], tid, request.cpu, leader, _CLOEXEC))
