@@ -22,6 +22,7 @@ PARANOID = Probe("paranoid", "lower it", too_paranoid=True)
 NO_PMU = Probe("the kernel offers no core PMU", "pass one through")
 ADMIN_SERVICE = Service("active", frozenset({SYS_NICE, PERFMON, SYS_ADMIN}))
 DEBIAN = {"paranoid": 3, "service_counters": PARANOID}
+UBUNTU = {"paranoid": 4}
 USER = {"capabilities": frozenset()}
 
 
@@ -86,6 +87,31 @@ def test_each_finding_comes_with_its_fix_and_fits_a_terminal(healthy, changes, c
     assert all(finding.fixes for finding in complaints(facts))
     lines = "\n".join(as_text(diagnose(facts))).split("\n")
     assert all(len(line) <= 80 and line.isprintable() for line in lines)
+
+
+def advice(facts):
+    return [fix.text for finding in complaints(facts) for fix in finding.fixes]
+
+
+def test_ubuntu_is_not_told_to_grant_more_than_it_needs(healthy):
+    assert complaints(replace(healthy, **UBUNTU)) == []
+    untried = replace(healthy, **UBUNTU, **USER, counters=PARANOID, service_counters=PARANOID)
+    assert SYS_ADMIN not in " ".join(advice(untried))
+    assert "Try them with the service's capabilities." in advice(untried)
+    stripped = Service("active", frozenset({SYS_NICE}))
+    (finding,) = complaints(replace(healthy, **UBUNTU, service=stripped, service_counters=PARANOID))
+    assert "does not grant CAP_PERFMON" in finding.text
+
+
+def test_an_older_ubuntu_kernel_is_first_told_to_update(healthy):
+    update, _, grant = advice(replace(healthy, **UBUNTU, service_counters=PARANOID))
+    assert (update.startswith("Update the kernel"), SYS_ADMIN in grant) == (True, True)
+
+
+def test_without_counters_it_says_what_still_works(healthy):
+    facts = replace(healthy, counters=NO_PMU, service_counters=NO_PMU)
+    assert "by nice, cpu.weight or a rule's weight" in complaints(facts)[0].text
+    assert diagnose(facts).verdict.startswith("hmpd can help here with priorities")
 
 
 def test_one_class_cannot_be_helped_and_isolation_may_be_why(healthy, tmp_path):

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 
-from hmpd.linux.counters.probe import Probe
+from hmpd.linux.counters.probe import UBUNTU_PARANOID, Probe
 from hmpd.service.doctor.capabilities import PERFMON, SYS_ADMIN, SYS_NICE
 from hmpd.service.doctor.facts import Facts
 from hmpd.service.doctor.finding import Finding, Fix, Level, sentence
 
+COUNTER_TOPICS = ("counters", "service counters")
+
 _SYSCTL_FILE = "/etc/sysctl.d/90-hmpd.conf"
 _DROP_INS = "/etc/systemd/system/hmpd.service.d"
+_RECENT_UBUNTU = "Ubuntu's kernels from 5.15.0-170 and 6.8.0-100"
 _WITHOUT = (
-    "Without counters, hmpd learns only about programs that report their progress. For others "
-    "it applies your rules, and moves a saturated thread to a faster core that is idle."
+    "Without counters, hmpd still gives the big cores to the job that ranks highest by nice, "
+    "cpu.weight or a rule's weight, keeps a busy thread on an idle big core, and applies rules "
+    "and pins. `tune`, `profile` and `compare` work by timing. It cannot learn which programs "
+    "gain most, unless they report their progress."
 )
 
 
@@ -20,7 +25,8 @@ def counters(facts: Facts) -> Iterator[Finding]:
     if found.problem:
         yield _no_counters(facts)
         return
-    pmus = "; ".join(f"{r.pmu.name} counts {', '.join(r.pmu.events)}" for r in found.requests)
+    events = {request.pmu.name: request.pmu.events for request in found.requests}
+    pmus = "; ".join(f"{name} counts {', '.join(counts)}" for name, counts in events.items())
     text = f"They open for you{_mode(found)}: {pmus}."
     counted = frozenset().union(
         *(r.pmu.cpus for r in found.requests if "instructions" in r.pmu.events)
@@ -42,8 +48,8 @@ def _no_counters(facts: Facts) -> Finding:
         why, fix = facts.counters.cause, facts.counters.remedy
         return Finding("counters", Level.PROBLEM, f"None: {why}. {_WITHOUT}", [Fix(sentence(fix))])
     text = f"They are refused to you, since kernel.perf_event_paranoid is {facts.paranoid}."
-    if SYS_ADMIN in facts.service.capabilities:  # the user has chosen
-        text += " `hmpd exec` and `hmpd profile` have them only under sudo."
+    if SYS_ADMIN in facts.service.capabilities or _perfmon_may_do(facts):
+        text += " `hmpd exec`, `compare` and `profile` have them only under sudo."
         return Finding("counters", Level.NOTE, text, [_lower_paranoia(facts)])
     return Finding("counters", Level.PROBLEM, f"{text} {_WITHOUT}", _choice(facts))
 
@@ -59,11 +65,15 @@ def service_counters(facts: Facts) -> Iterator[Finding]:
             yield Finding(topic, Level.PROBLEM, text, [Fix(sentence(found.remedy))])
     elif SYS_ADMIN in granted:
         yield Finding(topic, Level.OK, f"{service} has them through {SYS_ADMIN}{tried}.")
-    elif found.problem:
+    elif found.problem and _perfmon_may_do(facts):
+        text = f"Not tried. Its {PERFMON} is enough on {_RECENT_UBUNTU}, but not on older ones."
+        fix = Fix("Try them with the service's capabilities.", ["sudo hmpd doctor"])
+        yield Finding(topic, Level.NOTE, text, [fix])
+    elif found.problem and (PERFMON in granted or not _is_ubuntus(facts)):
         if not facts.counters.problem:
             text = (
-                f"{service} gets none. With kernel.perf_event_paranoid at {facts.paranoid}, as "
-                f"Debian and Ubuntu set it, the kernel wants {SYS_ADMIN}; {PERFMON} is not "
+                f"{service} gets none. With kernel.perf_event_paranoid at {facts.paranoid}, "
+                f"this kernel wants {SYS_ADMIN}; {PERFMON} is not "
                 f"enough. {_WITHOUT}"
             )
             yield Finding(topic, Level.PROBLEM, text, _choice(facts))
@@ -77,8 +87,19 @@ def service_counters(facts: Facts) -> Iterator[Finding]:
         yield Finding(topic, Level.OK, f"{service} has them through {PERFMON}{tried}.")
 
 
+def _is_ubuntus(facts: Facts) -> bool:
+    return (facts.paranoid or 0) >= UBUNTU_PARANOID
+
+
+def _perfmon_may_do(facts: Facts) -> bool:
+    """Whether the service's capability may be enough, though the caller cannot try it."""
+    return _is_ubuntus(facts) and PERFMON in facts.service.capabilities - facts.capabilities
+
+
 def _choice(facts: Facts) -> list[Fix]:
-    return [_lower_paranoia(facts), _grant_admin(facts)]
+    """The least privilege comes first."""
+    update = Fix(f"Update the kernel and reboot: {_RECENT_UBUNTU} accept {PERFMON}.")
+    return [*[update] * _is_ubuntus(facts), _lower_paranoia(facts), _grant_admin(facts)]
 
 
 def _lower_paranoia(facts: Facts) -> Fix:
