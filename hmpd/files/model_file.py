@@ -29,6 +29,9 @@ from hmpd.ports import Arrays, Policy
 FORMAT = 1
 MAX_MODEL_BYTES = 16 << 20
 MAX_LABEL_BYTES = 1 << 20
+# How far a class's capacity may move. Device trees rate a Cortex-A55 beside an A76 at 417 to 530.
+# Where nothing names the cores, capacities are all that tells one chip from another.
+NAMED_CHIP_SHIFT, UNNAMED_CHIP_SHIFT = 1.5, 1.15
 
 _LABEL = "model.json"
 
@@ -48,6 +51,20 @@ class ForeignModel(UnusableModel):
 
 class NewerModel(UnusableModel):
     """Written by a later hmpd."""
+
+
+def same_chip(one: Machine, other: Machine) -> bool:
+    """Whether a model learned on one holds on the other. It holds measured speeds, so a kernel
+    that revises the capacities does not spoil it, but classes made of other CPUs would."""
+    if one.kind == other.kind:
+        return True
+    if (one.chip, [*one.named]) != (other.chip, [*other.named]):
+        return False
+    limit = NAMED_CHIP_SHIFT if one.chip else UNNAMED_CHIP_SHIFT
+    shifts = (a.capacity / b.capacity for a, b in zip(one.classes, other.classes, strict=True))
+    return all(1 / limit <= shift <= limit for shift in shifts) and all(
+        one.rank_of[cpu] == other.rank_of[cpu] for cpu in one.cpus & other.cpus
+    )
 
 
 def encode(policy: Policy) -> bytes:
@@ -111,7 +128,7 @@ class ModelFile:
         """
         if self.learning.policy != policy.settings.learning.policy:
             raise ForeignModel(f"is for the policy {self.learning.policy!r:.80}")
-        if self.machine.kind != policy.machine.kind:
+        if not same_chip(self.machine, policy.machine):
             raise ForeignModel(
                 f"was learned on another kind of machine ({self.machine.kind!r:.200}, "
                 f"not {policy.machine.kind!r})"

@@ -2,6 +2,7 @@ import io
 import os
 import tracemalloc
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.lib import format as npy
 
 from hmpd.config import Settings
+from hmpd.cpulist import parse_classes
 from hmpd.errors import HmpdError
 from hmpd.files.model_file import (
     MAX_MODEL_BYTES,
@@ -22,6 +24,7 @@ from hmpd.files.model_file import (
     UnusableModel,
     encode,
 )
+from hmpd.model import CoreClass, Machine
 from hmpd.ports import Policy
 from tests.support.abacus import OTHER_BOARD, abacus, forged
 
@@ -161,3 +164,26 @@ def test_a_huge_file_and_a_pipe_are_refused_unread(tmp_path):
 def test_a_nan_is_never_written():
     with pytest.raises(HmpdError, match="NaN"):
         encode(abacus(np.nan))
+
+
+@pytest.mark.parametrize(
+    ("chip", "capacity", "cpus", "fits"),
+    [
+        ("A76/A55", 530, "0-1/2-3", True),
+        ("A76/A55", 380, "0/2", True),
+        ("A76/A55", 800, "0-1/2-3", False),
+        ("A76/A55", 512, "2-3/0-1", False),
+        ("", 420, "0-1/2-3", True),
+        ("", 530, "0-1/2-3", False),
+    ],
+)
+def test_a_model_outlives_a_shift_in_capacities(chip, capacity, cpus, fits):
+    def machine(capacity, cpus):
+        big, little = parse_classes(cpus)
+        classes = CoreClass("big", big, 1024), CoreClass("little", little, capacity)
+        return Machine(classes, chip=chip)
+
+    policy = abacus(0, machine(capacity, cpus))
+    with suppress(ForeignModel):
+        ModelFile(encode(abacus(5, machine(398, "0-1/2-3")))).restore(policy)
+    assert policy.count == (5 if fits else 0)
