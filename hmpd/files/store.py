@@ -103,9 +103,8 @@ class ModelStore:
             return []
         with self._changing(name):
             paths = (*reversed(self.set_aside(name, "foreign")), self.path(name))
-            kept = [p.rename(self._next_aside(name, "reset")) for p in paths if os.path.lexists(p)]
-            self._new_edition(name)
-            return kept
+            self._new_edition(name)  # first, so that if it fails nothing has changed
+            return [p.rename(self._next_aside(name, "reset")) for p in paths if os.path.lexists(p)]
 
     def set_aside(self, name: str, why: str | None = None) -> list[Path]:
         """The files that were set aside for this reason, or for any, newest first."""
@@ -150,7 +149,8 @@ class ModelStore:
         return status.st_ino, status.st_mtime_ns
 
     def _new_edition(self, name: str) -> None:
-        self._write(self.folder / f"{name}.edition", f"{time.ctime()}\n".encode())
+        """A new file is sign enough, and an empty one can be made on a full disk."""
+        self._write(self.folder / f"{name}.edition", b"")
         self._editions[name] = self._edition(name)
 
     def _write(self, path: Path, data: bytes, keep_old_as: Path | None = None) -> None:

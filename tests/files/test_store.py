@@ -1,6 +1,7 @@
 import fcntl
 import os
 import random
+import resource
 import signal
 import subprocess
 import sys
@@ -109,6 +110,20 @@ def test_a_failed_save_leaves_the_last_model(store, monkeypatch):
         with pytest.raises(HmpdError, match=r"abacus\.npz: No space left"):
             write(abacus(4))
     assert contents(store.folder) == before
+
+
+def test_a_reset_needs_no_room_and_a_daemon_notices_each(store):
+    store.save(abacus(3))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for expected in (["abacus.reset-1.npz"], []):
+        (daemons := ModelStore(store.folder)).load(policy := abacus())
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        try:
+            kept = store.reset("abacus")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert [path.name for path in kept] == expected
+        assert daemons.superseded(policy)
 
 
 def test_a_stuck_lock_does_not_hang_the_daemon(store, monkeypatch):
