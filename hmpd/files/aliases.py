@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from hmpd.config import Rule, Settings
+from hmpd.core.names import program_name
 from hmpd.core.rules import Rules
 from hmpd.model import Sample, ThreadSample
 
@@ -31,13 +32,16 @@ class Aliases:
         return sample._replace(threads=[self._thread(thread) for thread in sample.threads])
 
     def _thread(self, thread: ThreadSample) -> ThreadSample:
-        program = self._alias("program", thread.program)
+        program = self._alias("program", program_name(thread))
         name = program if thread.name == thread.program else self._alias("thread", thread.name)
         if rule := self._rules.match(thread):
             name += f".rule{self._rules.all.index(rule) + 1}"
         return thread._replace(
             program=program,
             name=name,
+            file_name="",
+            path="",
+            path_verified=False,
             uid=thread.uid and FIRST_UID + self._number("uid", thread.uid),
             cgroup="/".join(p and self._alias("cgroup", p) for p in thread.cgroup.split("/")),
         )

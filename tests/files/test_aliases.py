@@ -38,6 +38,12 @@ def test_no_name_is_left_and_equal_names_stay_equal():
     assert aliases.apply(SAMPLE).threads == threads
 
 
+def test_a_programs_whole_name_and_path_are_replaced_too():
+    names = {"file_name": "secret-with-a-long-name", "path": "/secret/bin", "path_verified": True}
+    sample = SAMPLE._replace(threads=[SAMPLE.threads[0]._replace(**names)])
+    assert "secret" not in repr(Aliases(SETTINGS).apply(sample))
+
+
 def test_rules_decide_as_they_did_on_the_real_names():
     aliases = Aliases(SETTINGS)
     real = Loop(Abacus(BOARD, SETTINGS)).step(SAMPLE)

@@ -27,7 +27,7 @@ def plug_ins(tmp_path, monkeypatch):
     (about := tmp_path / "plugs-1.dist-info").mkdir()
     (about / "METADATA").write_text("Name: plugs\nVersion: 1\n")
     lines = [f"[{ENTRY_POINT_GROUP}]", *(f"{name} = plugs:{to}" for name, to in POINTS.items())]
-    (about / "entry_points.txt").write_text("\n".join(lines))
+    (about / "entry_points.txt").write_text("\n".join([*lines, "torn = torn:Torn"]))
     monkeypatch.syspath_prepend(tmp_path)
 
 
@@ -60,6 +60,14 @@ def test_a_policy_that_cannot_be_had(plug_ins, name, status, message):
     with pytest.raises(HmpdError, match=message) as caught:
         made(name)
     assert caught.value.status == status
+
+
+def test_a_plug_in_that_fails_shows_where(plug_ins, tmp_path):
+    with pytest.raises(HmpdError, match=r'plugs.py", line 5, in __init__'):
+        made("stillborn")
+    (tmp_path / "torn.py").write_text("\nimport absent_module")
+    with pytest.raises(HmpdError, match=r'torn.py", line 2, in <module>'):
+        made("torn")
 
 
 def test_a_bad_option_names_its_file():
