@@ -112,6 +112,10 @@ def test_a_file_saved_on_windows_reads_like_any_other(tmp_path):
         ),
         pytest.param(b"a = [", "not valid TOML: .*end of document", id="cut short"),
         pytest.param(b"a = " + b"[" * 100_000, "not valid TOML", id="deep"),
+        pytest.param(b"\n" + b"a." * 60_000 + b"a = 1", "line 2: a dotted key", id="dotted"),
+        pytest.param(b"[" + b'"a" . ' * 60_000 + b"a]", "line 1: a dotted key", id="quoted"),
+        pytest.param(b"a = {" + b"a." * 60_000 + b"a = 1}", "line 1: a dotted key", id="inline"),
+        pytest.param(b'a = "' + b'\\"' * 60_000, "not valid TOML", id="unfinished"),
         pytest.param(b"#" * (schema.MAX_TOML_BYTES + 1), "larger than the limit", id="large"),
     ],
 )
@@ -119,3 +123,10 @@ def test_a_bad_file_is_named(tmp_path, data, message):
     (path := tmp_path / "r.toml").write_bytes(data)
     with pytest.raises(InputError, match=f"r.toml: {message}"):
         schema.load_toml(path)
+
+
+def test_dots_outside_keys_are_not_counted(tmp_path):
+    dots = "." * 99
+    text = f'a = \'{dots}\' # {dots}\nb = """\n"{dots}"""\nc = {[0.5] * 99}'
+    (path := tmp_path / "r.toml").write_text(text)
+    assert schema.load_toml(path) == tomllib.loads(text)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from hmpd import fields
 from hmpd.cpulist import MAX_CPUS, format_cpus
-from hmpd.files import fields
-from hmpd.files.fields import FieldError
+from hmpd.fields import FieldError
 from hmpd.model import MAX_CLASSES, CoreClass, Machine
 
 _CLASS = {

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
 
+from hmpd import fields
 from hmpd.errors import InputError
-from hmpd.files import fields
-from hmpd.files.fields import FieldError
+from hmpd.fields import FieldError
 from hmpd.files.stream.lines import (
     MAX_THREADS,
     MIN_INTERVAL_S,

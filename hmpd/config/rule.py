@@ -1,0 +1,86 @@
+"""A rule: which threads it is for, when it holds, and what it does to them."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from hmpd.errors import unknown
+from hmpd.model import MAX_CLASSES, class_names
+from hmpd.schema import Between
+
+LEARN, IGNORE = "learn", "ignore"
+MATCHERS = ("program", "thread", "user", "cgroup", "unit")
+MAX_PATTERN = 256  # characters
+MAX_LISTED = 32  # patterns for one key
+
+USUAL_CLASSES = ("big", "middle", "little", "all")  # those that a message offers
+ANY_CLASS = {name for count in range(1, MAX_CLASSES + 1) for name in class_names(count)}
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Matches a thread if each of its keys does. A list matches if any pattern in it does.
+
+    Once a file is loaded, `user` is a uid, unless this machine has no such user.
+    """
+
+    program: str | tuple[str, ...] | None = None
+    thread: str | tuple[str, ...] | None = None
+    user: str | int | None = None
+    cgroup: str | tuple[str, ...] | None = None
+    unit: str | tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.user, str) and self.user.isdecimal() and len(self.user) < 20:
+            object.__setattr__(self, "user", int(self.user))
+        if isinstance(self.user, int) and not 0 <= self.user < 2**32:
+            raise ValueError(f"user: {self.user!r:.80} is no uid")
+        if not (keys := [key for key in MATCHERS if getattr(self, key) is not None]):
+            raise ValueError(f"it matches nothing; give one of {', '.join(MATCHERS)}")
+        for key in keys:
+            if not 0 < len(patterns := self.patterns(key)) <= MAX_LISTED:
+                raise ValueError(f"{key} must list 1 to {MAX_LISTED} patterns")
+            for pattern in patterns:
+                if not 0 < len(pattern) <= MAX_PATTERN:
+                    problem = f"{key} must have 1 to {MAX_PATTERN} characters: {pattern!r:.80}"
+                    raise ValueError(problem)
+
+    def patterns(self, key: str) -> tuple[str, ...]:
+        value = getattr(self, key)
+        return () if value is None else value if isinstance(value, tuple) else (str(value),)
+
+
+@dataclass(frozen=True)
+class Rule(Selector):
+    place: str = LEARN
+    weight: Annotated[float, Between(0.001, 1000)] = 1.0
+    reason: str | None = None
+    origin: str = field(default="", compare=False)  # as in "/etc/hmpd/hmpd.toml: rule[2]"
+    while_busy: str | tuple[str, ...] | Selector | None = None  # a bare pattern is a program
+    on_battery: bool | None = None
+    file: str | None = field(default=None, compare=False)
+    line: int | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "place", self.place.lower())
+        if self.place not in (LEARN, IGNORE, *ANY_CLASS):
+            raise ValueError(unknown("place", self.place, (LEARN, IGNORE, *USUAL_CLASSES)))
+        super().__post_init__()
+        if isinstance(self.while_busy, str | tuple):
+            try:
+                object.__setattr__(self, "while_busy", Selector(program=self.while_busy))
+            except ValueError as error:
+                raise ValueError(f"while_busy: {error}") from None
+
+    @property
+    def awaited(self) -> Selector | None:
+        """The threads that must be busy for it to hold."""
+        return self.while_busy if isinstance(self.while_busy, Selector) else None
+
+    @property
+    def selectors(self) -> tuple[Selector, ...]:
+        return (self, self.awaited) if self.awaited else (self,)
+
+    @property
+    def where(self) -> str:
+        """As an editor takes it, if it stands in a file."""
+        return f"{self.file}:{self.line}" if self.line else self.origin
