@@ -1,22 +1,25 @@
 """The settings, as frozen values. `hmpd.toml` documents every key; `load` reads the files."""
 
-from collections.abc import Mapping
+import pwd
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+from hmpd.config.presets import DEFAULT_IGNORE, PRESETS
+from hmpd.config.rule import ANY_CLASS, MAX_LISTED, USUAL_CLASSES
+from hmpd.config.rule import IGNORE as IGNORE
+from hmpd.config.rule import LEARN as LEARN
+from hmpd.config.rule import MATCHERS as MATCHERS
+from hmpd.config.rule import Rule as Rule
+from hmpd.config.rule import Selector as Selector
 from hmpd.cpulist import parse_classes
 from hmpd.errors import InputError, unknown
-from hmpd.model import MAX_CLASSES, Machine, class_names
+from hmpd.model import MAX_CLASSES, Machine
 from hmpd.schema import Between
 
-LEARN, IGNORE = "learn", "ignore"
-MATCHERS = ("program", "thread", "user", "cgroup", "unit")
 MAX_RULES = 1000
-MAX_PATTERN = 256
+MAX_PATTERNS = 5000  # over all rules
 NEEDS_WATTS = "learning.objective 'efficiency' needs each class's power in [power.watts]"
-
-_CLASSES = ("big", "middle", "little", "all")  # the usual ones, which a message offers
-_ANY_CLASS = {name for count in range(1, MAX_CLASSES + 1) for name in class_names(count)}
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,13 @@ class DaemonSettings:
     classes: str | None = None
     dry_run: bool = False
     default_ignore: bool = True
+    presets: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "presets", tuple(dict.fromkeys(map(str.lower, self.presets))))
+        for name in self.presets:
+            if name not in PRESETS:
+                raise ValueError(f"presets: {unknown('preset', name, PRESETS)}")
         try:
             if self.classes is not None and len(parse_classes(self.classes)) > MAX_CLASSES:
                 raise ValueError(f"{self.classes!r:.80} has more than {MAX_CLASSES} classes")
@@ -61,8 +69,8 @@ class PowerSettings:
 
     def __post_init__(self) -> None:
         for name in self.watts:
-            if name not in _ANY_CLASS:
-                raise ValueError(f"watts: {unknown('class', name, _CLASSES)}")
+            if name not in ANY_CLASS:
+                raise ValueError(f"watts: {unknown('class', name, USUAL_CLASSES)}")
 
 
 @dataclass(frozen=True)
@@ -78,36 +86,6 @@ class MetricsSettings:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """Matches a thread if all of its patterns do. `user` is a uid once the file is loaded."""
-
-    program: str | None = None
-    thread: str | None = None
-    user: str | int | None = None
-    cgroup: str | None = None
-    unit: str | None = None
-    place: str = LEARN
-    weight: Annotated[float, Between(0.001, 1000)] = 1.0
-    reason: str | None = None
-    origin: str = field(default="", compare=False)  # as in "/etc/hmpd/hmpd.toml: rule[2]"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "place", self.place.lower())
-        if self.place not in (LEARN, IGNORE, *_ANY_CLASS):
-            raise ValueError(unknown("place", self.place, (LEARN, IGNORE, *_CLASSES)))
-        if isinstance(self.user, str) and self.user.isdecimal() and len(self.user) < 20:
-            object.__setattr__(self, "user", int(self.user))
-        if isinstance(self.user, int) and not 0 <= self.user < 2**32:
-            raise ValueError(f"user: {self.user!r:.80} is no uid")
-        patterns = {key: text for key in MATCHERS if (text := getattr(self, key)) is not None}
-        if not patterns:
-            raise ValueError(f"it matches nothing; give one of {', '.join(MATCHERS)}")
-        for key, pattern in patterns.items():
-            if not 0 < len(str(pattern)) <= MAX_PATTERN:
-                raise ValueError(f"{key} must have 1 to {MAX_PATTERN} characters: {pattern!r:.80}")
-
-
-@dataclass(frozen=True)
 class Settings:
     daemon: DaemonSettings = DaemonSettings()
     learning: LearningSettings = field(default_factory=LearningSettings)
@@ -117,6 +95,18 @@ class Settings:
     metrics: MetricsSettings = MetricsSettings()
     rule: tuple[Rule, ...] = ()
     origins: Mapping[str, str] = field(default_factory=dict, compare=False)  # the files, by key
+
+    @property
+    def preset_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for name in self.daemon.presets for rule in PRESETS[name])
+
+    @property
+    def default_rules(self) -> tuple[Rule, ...]:
+        return DEFAULT_IGNORE if self.daemon.default_ignore else ()
+
+    @property
+    def rules_in_force(self) -> tuple[Rule, ...]:
+        return self.rule + self.preset_rules + self.default_rules
 
     def error(self, key: str, problem: object) -> InputError:
         """An error that names the files which set a key such as `power.watts`, if any did."""
@@ -128,14 +118,42 @@ class Settings:
             place = rule.origin or f"rule[{number}]"
             if rule.place not in (LEARN, IGNORE, *machine.named):
                 raise InputError(f"{place}: {_absent(rule.place, machine)}")
-            if isinstance(rule.user, str):  # only `load` has this machine's users to look up
-                raise InputError(f"{place}: user: expected a uid here, not {rule.user!r:.80}")
         for name in self.power.watts:
             if name not in machine.named:
                 raise self.error("power.watts", f"power.watts: {_absent(name, machine)}")
         missing = ", ".join(name for name in machine.named if name not in self.power.watts)
         if self.learning.objective == "efficiency" and missing:
             raise self.error("learning.objective", f"{NEEDS_WATTS}; it has none for {missing}")
+
+    def unknown_users(self) -> list[str]:
+        """A sentence for each user's name that was not turned into a uid, and so matches nobody."""
+        return [
+            f"{rule.origin or f'rule[{number}]'}: {_no_user(selector.user, bool(rule.origin))}"
+            for number, rule in enumerate(self.rule, 1)
+            for selector in rule.selectors
+            if isinstance(selector.user, str)
+        ]
+
+    def check_users(self) -> None:
+        """For the machine that the settings are meant for, where such a name is a mistake."""
+        for problem in self.unknown_users():
+            raise InputError(problem)
+
+
+def check_size(rules: Sequence[Rule], source: str, spare: int = 0) -> None:
+    """Raise InputError past the limits, which `spare` ready-made rules do not count towards."""
+    if len(rules) > MAX_RULES + spare:
+        raise InputError(f"{source}: more than the limit of {MAX_RULES} rules")
+    selectors = (selector for rule in rules for selector in rule.selectors)
+    count = sum(len(selector.patterns(key)) for selector in selectors for key in MATCHERS)
+    if count > MAX_PATTERNS + spare * MAX_LISTED:
+        raise InputError(f"{source}: more than the limit of {MAX_PATTERNS} patterns")
+
+
+def _no_user(name: str, looked_up: bool) -> str:
+    if not looked_up:  # only the files that `load` reads may name this machine's users
+        return f"user: expected a uid here, not {name!r:.80}"
+    return unknown("user", name, [entry.pw_name for entry in pwd.getpwall()])
 
 
 def _absent(name: str, machine: Machine) -> str:

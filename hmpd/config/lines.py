@@ -4,7 +4,7 @@ import re
 
 from hmpd.schema import TOML_STRING_OR_COMMENT
 
-_RULE = r"""[ \t]*["']?[ ]*rule[ ]*["']?[ \t]*"""
+_RULE = r"""[ \t]*(?:["'] *)?rule(?: *["'])?[ \t]*"""
 _TOKEN = re.compile(
     rf"(?P<table>^[ \t]*\[\[{_RULE}\]\])|(?P<list>^{_RULE}=)|{TOML_STRING_OR_COMMENT}|[][{{}}]",
     re.IGNORECASE | re.MULTILINE,

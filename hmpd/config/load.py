@@ -2,14 +2,19 @@
 
 import os
 import pwd
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 from hmpd import schema
-from hmpd.config import MAX_RULES, NEEDS_WATTS, Rule, Settings
-from hmpd.errors import InputError, unknown
+from hmpd.config import NEEDS_WATTS, Rule, Selector, Settings, check_size
+from hmpd.config.lines import rule_lines
+from hmpd.errors import InputError
+
+S = TypeVar("S", bound=Selector)
 
 DEFAULT_CONFIG = Path("/etc/hmpd/hmpd.toml")
 
@@ -35,7 +40,8 @@ def load_settings(path: Path | None, overrides: Mapping[str, object] | None = No
     """A later file overrides keys and adds rules. `overrides`, from the command line, come last."""
     settings = Settings()
     for file in config_files(path):
-        settings = _layered(settings, schema.load_toml(file), str(file))
+        text = schema.read_text(file)
+        settings = _layered(settings, schema.parse_toml(text, file), str(file), rule_lines(text))
     settings = _layered(settings, overrides or {}, "command line")
     if settings.learning.objective == "efficiency" and not settings.power.watts:
         raise settings.error("learning.objective", NEEDS_WATTS)
@@ -52,7 +58,9 @@ def _entries(folder: Path) -> list[Path]:
         return []
 
 
-def _layered(below: Settings, data: Mapping[str, object], source: str) -> Settings:
+def _layered(
+    below: Settings, data: Mapping[str, object], source: str, lines: Sequence[int] = ()
+) -> Settings:
     base = replace(below, rule=())
     settings = schema.read(Settings, data, source, base)
     origins = dict(below.origins)
@@ -64,18 +72,25 @@ def _layered(below: Settings, data: Mapping[str, object], source: str) -> Settin
         if (value := attrgetter(key)(settings)) != attrgetter(key)(base):
             adds = isinstance(value, Mapping) and key in origins
             origins[key] = f"{origins[key]} or {source}" if adds else source
-    if len(below.rule) + len(settings.rule) > MAX_RULES:
-        raise InputError(f"{source}: more than the limit of {MAX_RULES} rules")
-    rules = (_located(rule, f"{source}: rule[{n}]") for n, rule in enumerate(settings.rule, 1))
+    check_size(below.rule + settings.rule, source)
+    line_of = dict(enumerate(lines, 1))
+    rules = (
+        replace(_resolved(rule), origin=f"{source}: rule[{n}]", file=source, line=line_of.get(n))
+        for n, rule in enumerate(settings.rule, 1)
+    )
     return replace(settings, rule=(*below.rule, *rules), origins=origins)
 
 
-def _located(rule: Rule, origin: str) -> Rule:
-    """Note where the rule stands, and turn a user's name into the uid that samples carry."""
-    if not isinstance(rule.user, str):
-        return replace(rule, origin=origin)
-    try:
-        return replace(rule, origin=origin, user=pwd.getpwnam(rule.user).pw_uid)
-    except (KeyError, ValueError):
-        users = [entry.pw_name for entry in pwd.getpwall()]
-        raise InputError(f"{origin}: {unknown('user', rule.user, users)}") from None
+def _resolved(selector: S) -> S:
+    """In the terms that samples use: a user's uid, and a path with its links followed."""
+    if isinstance(selector, Rule) and selector.awaited:
+        selector = replace(selector, while_busy=_resolved(selector.awaited))
+    if isinstance(selector.user, str):
+        with suppress(KeyError, ValueError):  # the files may be meant for another machine
+            selector = replace(selector, user=pwd.getpwnam(selector.user).pw_uid)
+    patterns = selector.patterns("program")
+    with suppress(ValueError):  # a path that no file can have, or too long a list
+        targets = [os.path.realpath(pattern) for pattern in patterns if pattern.startswith("/")]
+        if set(targets) - set(patterns):
+            selector = replace(selector, program=tuple(dict.fromkeys([*patterns, *targets])))
+    return selector

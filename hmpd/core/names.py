@@ -15,10 +15,17 @@ from hmpd.model import ThreadSample
 COMM_BYTES = 15
 COMMAND_LINE_BYTES = 4096  # read no more: a command line can be megabytes long
 MAX_NAME = 255  # NAME_MAX
+UNIT_KINDS = (".service", ".scope", ".slice")
 
 # Wine shows a Windows path, which often has spaces. None of its parts starts like an option.
 _WINDOWS_PROGRAM = re.compile(
     r'"?((?:[a-z]:|\\)?\\(?:(?! [-/\\])[^:"])*?\.exe)(?:"|\s|$)', re.IGNORECASE
+)
+# The cgroups of Docker, Podman, CRI-O and containerd hold an id; those of LXC and nspawn, a name.
+_CONTAINER = re.compile(
+    r"[/-](?P<id>[0-9a-f]{64})(?:\.scope)?(?=/|$)"
+    r"|/(?:lxc\.payload\.|lxc/)(?P<lxc>[^/]+)"
+    r"|/(?:systemd-nspawn@|machine-)(?P<machine>[^/]+)\.(?:service|scope)"
 )
 _NEXT_ARGUMENT = re.compile(r"\s[-/.~]|:\s|=")
 
@@ -77,6 +84,22 @@ def identity(thread: ThreadSample, known: Container[Identity] = ()) -> Identity:
     if by_kernel_name in known:
         return by_kernel_name
     return thread.uid, program_name(thread), thread.name
+
+
+def units_of(cgroup: str) -> list[str]:
+    """The systemd units that hold a cgroup, outermost first."""
+    return [part for part in cgroup.split("/") if part.endswith(UNIT_KINDS)]
+
+
+def unit_of(cgroup: str) -> str | None:
+    return next(reversed(units_of(cgroup)), None)
+
+
+def container_of(cgroup: str) -> str | None:
+    """The id or name of the outermost container that holds a cgroup."""
+    if not (found := _CONTAINER.search(cgroup)):
+        return None
+    return found["id"] or found["lxc"] or found["machine"].replace("\\x2d", "-")
 
 
 def _without_title(first: str, comm: str, has_arguments: bool) -> str:

@@ -1,74 +1,120 @@
-"""Finds the rule that decides for a thread."""
+"""Finds the rule that decides for a thread, among those whose conditions hold.
 
-import os
-from fnmatch import fnmatchcase
-from functools import lru_cache
+A set of rules is an integer, with bit N for the rule at position N.
+"""
 
-from hmpd.config import IGNORE, Rule, Settings
-from hmpd.model import ThreadSample
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
 
-COMM_BYTES = 15
-_UNIT_KINDS = (".service", ".scope", ".slice")
+from hmpd.config import IGNORE, LEARN, Rule, Settings
+from hmpd.core.matching import Matcher, positions
+from hmpd.core.names import COMM_BYTES as COMM_BYTES
+from hmpd.model import Sample, ThreadSample
 
-DEFAULT_IGNORE = tuple(
-    Rule(program=pattern, place=IGNORE, reason=reason, origin="the default ignore list")
-    for pattern, reason in {
-        "*.[eE][xX][eE]": "some games under Wine crash when the kind of core changes",
-        "????????????.[eE][xX]": "a Wine program, whose name the kernel cut short",
-        "?????????????.[eE]": "a Wine program, whose name the kernel cut short",
-        "wine*": "Wine passes its mask on to the games that it starts",
-        "rr": "rr's counters work on one kind of core only",
-        "perf": "moving a benchmark spoils its timings",
-        "hyperfine": "moving a benchmark spoils its timings",
-    }.items()
-)
+BUSY_LOAD = 0.1  # of one CPU, running or waiting, over all the threads that `while_busy` names
+LINGER_S = 2.0  # for which they still count as busy, so that a short pause moves nothing
+SPARE_NAMES = 2048  # cached beyond twice the threads of a sample
 
 
 class Rules:
-    """The user's rules in order, then the default ignore list."""
+    """The user's rules in order, then the presets, then the default ignore list."""
 
     def __init__(self, settings: Settings) -> None:
-        self.all = settings.rule + (DEFAULT_IGNORE if settings.daemon.default_ignore else ())
-        self._first_match = lru_cache(maxsize=4096)(self._search)
+        self.all = rules = settings.rules_in_force
+        self._matcher = Matcher([*rules, *(rule.awaited for rule in rules)])
+        self.fields = self._matcher.fields
+        self._key = attrgetter(*sorted(self.fields))
+        # By those fields: the rules that match a thread, and those that wait for it to be busy.
+        self._cache: dict[tuple[Any, ...], tuple[int, int]] = {}
+        self._older_cache = dict(self._cache)
+        self._cache_size = SPARE_NAMES
+        self._awaiting = self._those(lambda rule: rule.awaited)
+        self._on_battery = self._those(lambda rule: rule.on_battery is True)
+        self._on_mains = self._those(lambda rule: rule.on_battery is False)
+        self._conditional = self._awaiting | self._on_battery | self._on_mains
+        self._busy_until_s: dict[int, float] = {}
+        self.active = ~(self._awaiting | self._on_battery)
+        self.conditional = False  # whether a thread of the last sample depends on a condition
+        self.needs_battery = bool(self._on_battery | self._on_mains)
+        self.acts = bool(self._awaiting or self._those(_is_urgent))
+
+    def update(self, sample: Sample) -> None:
+        """Work out which conditions hold in this interval."""
+        self._cache_size = SPARE_NAMES + 2 * len(sample.threads)
+        if not self._conditional:
+            return
+        in_view, loads = 0, defaultdict[int, float](float)
+        cached, key = self._cache.get, self._key
+        for thread in sample.threads:
+            matching, awaiting = cached(key(thread)) or self._look_up(thread)
+            in_view |= matching
+            if awaiting:
+                load = (thread.run_ns + thread.wait_ns) / max(1, sample.present_ns(thread))
+                for position in positions(awaiting):
+                    loads[position] += load
+        now_s = sample.time_s
+        self._busy_until_s = {n: end for n, end in self._busy_until_s.items() if end > now_s}
+        self._busy_until_s |= {n: now_s + LINGER_S for n in loads if loads[n] >= BUSY_LOAD}
+        idle = self._awaiting & ~sum(1 << position for position in self._busy_until_s)
+        self.active = ~(idle | (self._on_mains if sample.on_battery else self._on_battery))
+        self.conditional = bool(in_view & self._conditional)
 
     def match(self, thread: ThreadSample) -> Rule | None:
-        return self._first_match(thread.program, thread.name, thread.uid, thread.cgroup)
-
-    def _search(self, program: str, name: str, uid: int, cgroup: str) -> Rule | None:
-        for rule in self.all:
-            if (
-                (rule.program is None or _matches_comm(program, rule.program))
-                and (rule.thread is None or _matches_comm(name, rule.thread))
-                and (rule.user is None or rule.user == uid)
-                and (rule.cgroup is None or _matches_cgroup(cgroup, rule.cgroup))
-                and (rule.unit is None or _matches_unit(cgroup, rule.unit))
-            ):
-                return rule
+        matching, _ = self._cache.get(self._key(thread)) or self._look_up(thread)
+        if live := matching and matching & self.active:
+            return self.all[(live & -live).bit_length() - 1]
         return None
 
+    def matching(self, thread: ThreadSample) -> int:
+        """Every rule whose patterns match, whatever its conditions."""
+        return self._look_up(thread)[0]
 
-def _matches_comm(comm: str, pattern: str) -> bool:
-    """The kernel cuts names short, so a name written in full matches what is left of it."""
-    return fnmatchcase(comm, pattern) or comm == _as_comm(pattern)
+    def singles_out(self, thread: ThreadSample) -> bool:
+        """Whether a rule has something to do as soon as this thread runs."""
+        rule = self.match(thread)
+        return bool(self._look_up(thread)[1] or (rule and _is_urgent(rule)))
+
+    def names_path(self, path: str) -> bool:
+        """Whether any decision could depend on a program having this path."""
+        return self._matcher.names_path(path)
+
+    def shadow_of(self, position: int) -> Rule | None:
+        """An earlier rule that takes every thread that this one could."""
+        rule = self.all[position]
+        for earlier in positions(self._matcher.covering(rule) & ((1 << position) - 1)):
+            other = self.all[earlier]
+            if other.on_battery in (None, rule.on_battery) and other.awaited in (
+                None,
+                rule.awaited,
+            ):
+                return other
+        return None
+
+    def lately_seen(self) -> Iterator[ThreadSample]:
+        """Threads that it was asked about, with only the fields that rules read."""
+        blank = ThreadSample(0, 0, "", "", 0, 0, 0)
+        for key in self._older_cache | self._cache:
+            yield blank._replace(**dict(zip(sorted(self.fields), key, strict=True)))
+
+    def _look_up(self, thread: ThreadSample) -> tuple[int, int]:
+        """A full cache becomes the older one, from which the names still in use come back."""
+        if found := self._cache.get(key := self._key(thread)):
+            return found
+        if not (found := self._older_cache.get(key)):
+            bits, count = self._matcher.matching(thread), len(self.all)
+            awaiting = bits >> count
+            # A rule that waits for a thread is about the others.
+            found = bits & ((1 << count) - 1) & ~awaiting, awaiting
+        if len(self._cache) >= self._cache_size:
+            self._older_cache, self._cache = self._cache, {}
+        self._cache[key] = found
+        return found
+
+    def _those(self, test: Callable[[Rule], object]) -> int:
+        return sum(1 << position for position, rule in enumerate(self.all) if test(rule))
 
 
-def _as_comm(name: str) -> str:
-    return os.fsdecode(name.encode(errors="replace")[:COMM_BYTES])
-
-
-def _matches_cgroup(cgroup: str, pattern: str) -> bool:
-    """A cgroup includes those below it."""
-    return fnmatchcase(f"/{cgroup.strip('/')}/".replace("//", "/"), _subtree(pattern))
-
-
-def _subtree(pattern: str) -> str:
-    return f"/{pattern.strip('/')}/*".replace("//", "/")
-
-
-def _matches_unit(cgroup: str, pattern: str) -> bool:
-    """As for systemctl, a bare name means a service."""
-    return any(
-        fnmatchcase(part, pattern) or fnmatchcase(part, f"{pattern}.service")
-        for part in cgroup.split("/")
-        if part.endswith(_UNIT_KINDS)
-    )
+def _is_urgent(rule: Rule) -> bool:
+    return rule.weight > 1 if rule.place == LEARN else rule.place != IGNORE

@@ -23,20 +23,18 @@ def select(
     sample: Sample, touchable: Iterable[ThreadSample], rules: Rules, machine: Machine
 ) -> Selection:
     movable, weights, orders, reasons = selection = Selection([], {}, {}, {})
-    # The leader speaks for the user; some programs renice their own workers. A leader that
-    # sleeps is not in the sample, so every source of samples also gives its nice to its threads.
-    leader_nice = {t.pid: t.nice for t in sample.threads if t.tid == t.pid}
+    rules.update(sample)
+    match = rules.match
     for thread in touchable:
-        rule = rules.match(thread)
+        rule = match(thread)
         place = thread.pin or (rule.place if rule else LEARN)
         if place == IGNORE:
             reasons[thread.tid] = Reason.IGNORED
-        elif _confined(thread, place, machine):
+        elif thread.cpuset is not None and _confined(thread.cpuset, place, machine):
             reasons[thread.tid] = Reason.CPUSET
         elif place == LEARN:
             movable.append(thread)
-            idle = thread.sched_policy == os.SCHED_IDLE
-            own = IDLE_WEIGHT if idle else NICE_STEP ** -leader_nice.get(thread.pid, thread.nice)
+            own = IDLE_WEIGHT if thread.sched_policy == os.SCHED_IDLE else NICE_STEP**-thread.nice
             weights[thread.tid] = own * thread.cpu_weight / 100 * (rule.weight if rule else 1)
         else:
             reasons[thread.tid] = Reason.MANUAL if thread.pin else Reason.RULE
@@ -45,9 +43,7 @@ def select(
     return selection
 
 
-def _confined(thread: ThreadSample, place: str, machine: Machine) -> bool:
-    """Whether its cpuset rules out the ordered class, or leaves the policy no choice."""
-    if thread.cpuset is None:
-        return False
-    reachable = [core.name for core in machine.classes if core.cpus & thread.cpuset]
+def _confined(cpuset: CpuSet, place: str, machine: Machine) -> bool:
+    """Whether a cpuset rules out the ordered class, or leaves the policy no choice."""
+    reachable = [core.name for core in machine.classes if core.cpus & cpuset]
     return len(reachable) < 2 if place == LEARN else place not in reachable

@@ -1,16 +1,20 @@
 import json
+import re
 
 import pytest
 
 from hmpd.cli.main import main
 from hmpd.config.load import load_settings
-from hmpd.core.rules import DEFAULT_IGNORE
+from hmpd.config.presets import DEFAULT_IGNORE
 
 TEXT = r"""
-daemon = {interval = 0.5, classes = "0"}
+daemon = {interval = 0.5, classes = "0", presets = ["media-server"]}
 learning = {policy = "kernel", options."a b" = 1e-9}
 power.watts.all = 2
-rule = [{program = "é\"\\\u007f\u202e\U000e0001", user = "root", place = "all"}]
+rule = [
+    {program = "é\"\\\u007f\u202e\U000e0001", user = "root", place = "all"},
+    {unit = ["a", "b"], while_busy = ["c"], on_battery = true},
+]
 """
 
 
@@ -65,3 +69,9 @@ def test_classes_that_do_not_fit_this_machine_are_traced_to_their_file(hmpd, tmp
     done = hmpd(name, "--config", "h.toml", *words, cwd=tmp_path)
     assert done.returncode == 2
     assert "h.toml: classes: '8191/0' names CPU 8191" in done.stderr
+
+
+def test_an_absent_user_and_a_shadowed_rule_are_only_warnings(config):
+    status, _, err = config('rule = [{user = "absent"},\n{program = "x*"},\n{program = "xz"}]')
+    assert status == 0 and "rule[1]: unknown user 'absent'" in err
+    assert re.search(r"h.toml:3: the rule never decides, since \S+h.toml:2 matches first", err)

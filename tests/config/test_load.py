@@ -96,8 +96,14 @@ def test_a_user_is_a_name_or_a_number(typed, uid):
     ("text", "message"),
     [
         ('rule = [{unit = "b"}, {unit = 3}]', "rule[2].unit: expected text in quotes, not 3"),
-        ('rule = [{user = "roott"}]', "rule[1]: unknown user 'roott'; did you mean 'root'?"),
-        ('rule = [{user = "a\\u0000"}]', "rule[1]: unknown user 'a\\x00'"),
+        ("rule = [{unit = []}]", "rule[1]: unit must list 1 to 32 patterns"),
+        ('rule = [{unit = ["a", 1]}]', "rule[1].unit[2]: expected text in quotes, not 1"),
+        ('rule = [{unit = "a", while_busy = ""}]', "rule[1]: while_busy: program must have"),
+        ('rule = [{unit = "a", while_busy.unti = "b"}]', "rule[1].while_busy: unknown key 'unti'"),
+        ('daemon.presets = ["deskop"]', "daemon: presets: unknown preset 'deskop'; did you mean"),
+        pytest.param(
+            f"[[rule]]\nunit = {['a'] * 32}\n" * 200, "more than the limit of 5000", id="patterns"
+        ),
         ('learning.objective = "efficiency"', "learning.objective 'efficiency' needs each class's"),
         pytest.param(
             '[[rule]]\nunit = "a"\n' * MAX_RULES, "more than the limit of 1000", id="many"
@@ -107,3 +113,33 @@ def test_a_user_is_a_name_or_a_number(typed, uid):
 def test_an_error_names_the_one_bad_file_among_many(text, message):
     with pytest.raises(InputError, match=re.escape(f"conf.d/2.toml: {message}")):
         loaded('rule = [{unit = "a"}]', "", text, "")
+
+
+@pytest.mark.parametrize("rule", ['user = "roott"', 'unit = "a", while_busy.user = "roott"'])
+def test_an_unknown_user_loads_and_is_an_error_only_for_the_daemon(rule):
+    settings = loaded(f"rule = [{{{rule}}}]")
+    (problem,) = settings.unknown_users()
+    assert problem == "hmpd.toml: rule[1]: unknown user 'roott'; did you mean 'root'?"
+    with pytest.raises(InputError, match="roott"):
+        settings.check_users()
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ('# [[rule]]\n[[rule]]\nunit = "a"\n\n  [[ rule ]] # b\nunit = "b"', [2, 5]),
+        ('\ufeff[["RULE"]]\r\nunit = "a"\r\n[[RULE]]\r\nunit = "b"', [1, 3]),
+        ('[[rule]]\nunit = "a"\nreason = """\n[[rule]]\n"""\n[[rule]]\nunit = "b"', [1, 6]),
+        ('rule = [\n{unit = "{", while_busy = {unit = ["]"]}},\n# {\n{unit = \'b\'}]', [2, 4]),
+        ('daemon = {interval = 1}\nrule = [{unit = "a"}]\naudit = {share = 0}', [2]),
+    ],
+)
+def test_rules_know_their_lines(text, lines):
+    assert [rule.where for rule in loaded(text).rule] == [f"hmpd.toml:{n}" for n in lines]
+
+
+def test_a_path_stands_also_for_what_it_links_to(tmp_path):
+    (link := tmp_path / "python3").symlink_to(target := tmp_path / "python3.11")
+    (rule,) = loaded(f'[[rule]]\nprogram = "{link}"').rule
+    assert rule.program == (str(link), str(target))
+    assert loaded('[[rule]]\nprogram = "/a\\u0000"').rule[0].program == "/a\0"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hmpd import schema
 from hmpd.config import LearningSettings, PowerSettings, Rule, Settings
 from hmpd.config.load import load_settings
-from hmpd.core.rules import DEFAULT_IGNORE
+from hmpd.config.presets import DEFAULT_IGNORE
 from hmpd.errors import InputError
 from hmpd.policy.cmac.options import Options
 from tests.support.toy_machine import machine_of
@@ -74,7 +74,6 @@ def test_bad_settings(text, message):
             Settings(rule=(Rule("a", place="middle", origin="h.toml: rule[4]"),)),
             "h.toml: rule[4]: this machine has no class 'middle', only 'big', 'little'",
         ),
-        (Settings(rule=(Rule(user="www"),)), "rule[1]: user: expected a uid here, not 'www'"),
         (
             Settings(power=PowerSettings({"all": 1}), origins={"power.watts": "h.toml"}),
             "h.toml: power.watts: this machine has no class 'all'",

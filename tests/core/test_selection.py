@@ -12,8 +12,8 @@ MACHINE = machine_of(2, 2)
 BIG, LITTLE = frozenset({0, 1}), frozenset({2, 3})
 
 
-def selected(threads, *rules, others=()):
-    sample = Sample(0, 1, [*threads, *others])
+def selected(threads, *rules):
+    sample = Sample(0, 1, threads)
     return select(sample, threads, Rules(Settings(rule=rules)), MACHINE)
 
 
@@ -51,8 +51,3 @@ def test_who_places_a_thread(place, fields, reason, order):
 def test_priorities_multiply(fields, weight):
     found = selected([thread(1, 0, **fields)], Rule(user=7, weight=4))
     assert found.weights[1] == pytest.approx(weight, rel=0.005)
-
-
-def test_the_leaders_nice_counts_even_if_the_leader_may_not_be_touched():
-    worker, leader = thread(2, 0, nice=10)._replace(pid=1), thread(1, 0, nice=1, allowed=BIG)
-    assert selected([worker], others=[leader]).weights == {2: pytest.approx(0.8)}

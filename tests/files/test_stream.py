@@ -4,13 +4,15 @@ import json
 import os
 import tempfile
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hmpd.config import LearningSettings, Rule, Settings
+from hmpd.config import DaemonSettings, LearningSettings, Rule, Settings
+from hmpd.config.presets import PRESETS
 from hmpd.errors import InputError
 from hmpd.files.stream import Recorder, read_stream
 from hmpd.files.stream.lines import MAX_THREADS
@@ -23,7 +25,8 @@ cpus, classes = st.integers(0, 8191), st.sampled_from(["big", "little"])
 names = st.binary(max_size=15).map(lambda name: name.decode(errors="surrogateescape"))
 THREAD_FIELDS = {
     **dict.fromkeys(("tid", "pid", "ppid", "uid", "sched_policy"), ids),
-    **dict.fromkeys(("program", "name", "cgroup", "file_name", "path"), names),
+    **dict.fromkeys(("program", "name", "cgroup", "file_name"), names),
+    "path": names.map("/".__add__),
     **dict.fromkeys(("run_ns", "wait_ns", "start_ns"), amounts),
     **dict.fromkeys(("allowed", "cpuset"), st.none() | st.frozensets(cpus)),
     **dict.fromkeys(("over_quota", "launcher", "path_verified"), st.booleans()),
@@ -74,7 +77,25 @@ def test_the_strategies_cover_every_field():
 
 @given(st.builds(Sample, **SAMPLE_FIELDS))
 def test_every_sample_comes_back(sample):
-    assert read(recorded(abacus(), sample))[1] == sample
+    policy = Abacus(BOARD, replace(abacus().settings, rule=(Rule(program="*/*"),)))
+    assert read(recorded(policy, sample))[1] == sample
+
+
+def test_a_path_is_recorded_only_if_a_rule_matches_it():
+    policy = Abacus(BOARD, replace(abacus().settings, rule=(Rule(program="/opt/*"),)))
+    threads = [
+        ThreadSample(**THREAD | {"tid": tid}, path=path, path_verified=True)
+        for tid, path in enumerate(["/opt/a", "/home/secret/a"])
+    ]
+    _, sample = read(recorded(policy, Sample(1.0, 1.0, threads)))
+    assert [(t.path, t.path_verified) for t in sample.threads] == [("/opt/a", True), ("", False)]
+
+
+def test_presets_are_recorded_as_they_are_today():
+    settings = replace(abacus().settings, daemon=DaemonSettings(presets=tuple(PRESETS)))
+    (header,) = read(recorded(Abacus(BOARD, settings)))
+    assert header.settings.daemon.presets == ()
+    assert header.settings.rules_in_force == settings.rules_in_force
 
 
 def test_a_line_holds_the_masks_and_no_defaults():

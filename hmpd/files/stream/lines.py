@@ -1,16 +1,17 @@
 """The two kinds of line in a stream of format 1, to and from JSON."""
 
 import base64
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from hmpd import __version__, schema
-from hmpd.config import MAX_RULES, Settings
+from hmpd import __version__, fields, schema
+from hmpd.config import Settings, check_size
+from hmpd.config.presets import DEFAULT_IGNORE, PRESETS
 from hmpd.cpulist import MAX_CPUS
 from hmpd.errors import unknown
-from hmpd.files import fields
-from hmpd.files.fields import Check, FieldError
+from hmpd.fields import Check, FieldError
 from hmpd.files.machines import machine_from_json, machine_to_json
 from hmpd.files.model_file import ModelFile, UnusableModel
 from hmpd.model import Counts, Machine, Masks, Reason, Sample, ThreadSample
@@ -21,8 +22,13 @@ MIN_INTERVAL_S = 1e-6
 
 _SCHED_POLICIES = {"other": 0, "normal": 0, "fifo": 1, "rr": 2, "batch": 3, "idle": 5}
 _SCHED_POLICIES |= {"deadline": 6, "ext": 7}
+_READY_MADE = len(DEFAULT_IGNORE) + sum(map(len, PRESETS.values()))
 _COUNTERS = {"run_ns", "cycles", "instructions", "llc_misses", "branch_misses"}
 _THREAD_REQUIRED = [key for key in ThreadSample._fields if key not in ThreadSample._field_defaults]
+_DEFAULTS = {
+    kind: [kind._field_defaults.get(key, object()) for key in kind._fields]
+    for kind in (Sample, ThreadSample)
+}
 
 # A stream may give more or less than a kernel can. Policies divide by these and take their logs.
 _CPU_WEIGHTS = 1, 10_000
@@ -54,6 +60,9 @@ class Header(NamedTuple):
 
 
 def header_to_json(machine: Machine, settings: Settings, model: bytes | None) -> dict[str, Any]:
+    """Presets are written out as rules, since a later release may change them."""
+    daemon = replace(settings.daemon, presets=())
+    settings = replace(settings, daemon=daemon, rule=settings.rule + settings.preset_rules)
     return {
         "format": FORMAT,
         "interval_s": settings.daemon.interval,
@@ -78,10 +87,15 @@ def header_from_json(line: dict[str, Any], place: str) -> Header:
     return Header(machine, place=place, recorded=recorded, **found)
 
 
-def sample_to_json(sample: Sample) -> dict[str, Any]:
-    threads = [
-        _without_defaults(thread) | {"counters": thread.counters} for thread in sample.threads
-    ]
+def sample_to_json(sample: Sample, needs_path: Callable[[str], bool]) -> dict[str, Any]:
+    """A path tells more than a program's name, so it is kept only where a rule matches it."""
+    threads = []
+    for thread in sample.threads:
+        entry = _without_defaults(thread) | {"counters": thread.counters}
+        if thread.path and not needs_path(thread.path):
+            del entry["path"]
+            entry.pop("path_verified", None)
+        threads.append(entry)
     return _without_defaults(sample) | {"threads": threads}
 
 
@@ -140,15 +154,13 @@ def sample_checks(class_names: Collection[str]) -> dict[str, Check]:
 
 
 def _without_defaults(value: Sample | ThreadSample) -> dict[str, Any]:
-    defaults = value._field_defaults
-    items = value._asdict().items()
-    return {key: item for key, item in items if key not in defaults or item != defaults[key]}
+    pairs = zip(value._fields, value, _DEFAULTS[type(value)], strict=True)
+    return {key: item for key, item, default in pairs if item != default}
 
 
 def _settings(place: str, value: Any) -> Settings:
     settings = schema.read(Settings, value, f"{place}: settings")
-    if len(settings.rule) > MAX_RULES:
-        raise FieldError(f"more than the limit of {MAX_RULES} rules")
+    check_size(settings.rule, f"{place}: settings", spare=_READY_MADE)
     return settings
 
 

@@ -12,12 +12,14 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
+from hmpd.core.rules import Rules
 from hmpd.errors import HmpdError, InputError
 from hmpd.files.model_file import ModelFile, UnusableModel, encode
 from hmpd.files.stream.lines import affinity_to_json, header_to_json, sample_to_json
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 MAX_BACKLOG_BYTES = 4 << 20  # behind the line that is being written
 PATIENCE_S = 2.0  # on closing, for a pipe's reader to take the rest
 _POLL_MS = 200
+_KNOWN_PATHS = 256
 
 
 class Recorder:
@@ -52,18 +55,21 @@ class Recorder:
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         self._queued_bytes = self._taken_bytes = 0  # each is written by one thread only
         self._stopped = False
+        self._needs_path: Callable[[str], bool] = lambda path: False
         self._deadline = math.inf
         self._writer = threading.Thread(target=self._write_out, name="recorder", daemon=True)
 
     def begin(self, policy: Policy) -> None:
         """Call whenever the loop gets a new policy: after it has its model, before it decides."""
         settings = policy.settings
+        self._needs_path = lru_cache(_KNOWN_PATHS)(Rules(settings).names_path)
         if type(policy) is Policy:  # it may be standing in for one that refuses this machine
             settings = replace(settings, learning=replace(settings.learning, policy="kernel"))
         self._write(lambda: header_to_json(policy.machine, settings, _start_of(policy)))
 
     def write(self, decision: Decision) -> None:
-        self._write(lambda: sample_to_json(decision.sample) | affinity_to_json(decision.masks))
+        sample, masks = decision.sample, decision.masks
+        self._write(lambda: sample_to_json(sample, self._needs_path) | affinity_to_json(masks))
 
     def close(self) -> None:
         self._deadline = time.monotonic() + PATIENCE_S
