@@ -7,14 +7,15 @@ kernel, blind to speedups, fills them. A trial takes eight intervals:
     policy policy | deal | kernel kernel | put back | policy policy
 """
 
-from collections import defaultdict, deque
+import math
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
 from hmpd.config import Settings
 from hmpd.core.audit_score import INSTRUCTIONS, Scorer, Trial, gain_over, speed_of
-from hmpd.model import Machine, Masks, Mode, Notice, ThreadSample
+from hmpd.model import Attention, Machine, Masks, Mode, Notice, Sample, ThreadSample
 from hmpd.ports import Snapshot
 from hmpd.stats import Estimate
 
@@ -22,6 +23,8 @@ WINDOW = 2  # intervals
 DEAL, PUT_BACK, END = WINDOW, 2 * WINDOW + 1, 3 * WINDOW + 2  # intervals into a trial
 TURN = WINDOW + 2  # intervals in which the policy has no say
 SATURATED = 0.8  # of the time running or queued
+WORKING = 0.1  # likewise; two such threads of one process may be a team
+EVEN = 0.5  # of the configured interval: a shorter one ends a trial
 
 MIN_TRIALS = 10
 MAX_TRIALS = 512  # older ones are forgotten: over a day's worth at the default settings
@@ -37,6 +40,7 @@ class Turn(NamedTuple):
     mode: Mode  # ACTIVE, AUDIT or STOOD_DOWN
     masks: Masks  # what stands in for the policy's masks when the mode is not ACTIVE
     notices: Sequence[Notice] = ()
+    attention: Attention | None = None  # what a trial needs, in place of the policy's wish
 
 
 _POLICY = Turn(Mode.ACTIVE, {})
@@ -64,41 +68,73 @@ class Finding(NamedTuple):
 class Audit:
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self._machine, self._settings = machine, settings
-        self._on = settings.audit.share > 0 and not settings.daemon.dry_run
         self._random = Random(f"audit {settings.learning.seed}")
         self._scorer = Scorer(machine)
         self._trials: deque[Trial] = deque(maxlen=MAX_TRIALS)
         self._finding = Finding(None, "nothing", 0)
         self._placed: set[int] = set()  # threads that the policy has moved
-        self._first_trial_s: float | None = None
-        self._wait = self._draw_wait() if self._on else 0  # intervals until the next trial
+        self._began_s: float | None = None
+        self._next_trial_s: float | None = None
         self._seen: list[Snapshot] = []  # the intervals of the trial under way
         self._retry_s: float | None = None  # set while stood down
         self._rest_s = FIRST_REST_S
+        self.in_trial = False
+
+    def reconfigure(self, machine: Machine, settings: Settings) -> None:
+        """Go on after a reload or hotplug. Only another policy or objective starts afresh."""
+        before, old = self._machine, self._settings
+        self._machine, self._settings = machine, settings
+        self._seen, self.in_trial = [], False
+        if (old.audit, old.daemon.interval) != (settings.audit, settings.daemon.interval):
+            self._next_trial_s = None
+        if machine != before:
+            self._scorer = Scorer(machine)
+        if _subject(settings) != _subject(old):
+            self._forget()
+            self._rest_s = FIRST_REST_S
 
     def finding(self) -> Finding:
         return self._finding
 
     def turn(self, snapshot: Snapshot) -> Turn:
         """Who places threads in the interval after this one."""
-        if not self._on:
+        settings, sample = self._settings, snapshot.sample
+        if settings.audit.share <= 0 or settings.daemon.dry_run:
             return _POLICY
-        sample = snapshot.sample
-        if self._first_trial_s is None:
-            self._first_trial_s = sample.time_s + self._settings.audit.after
+        if self._began_s is None:
+            self._began_s = sample.time_s
+        if self._next_trial_s is None:
+            self._schedule(max(sample.time_s, self._began_s + settings.audit.after))
         if self._retry_s is not None:
             return Turn(Mode.STOOD_DOWN, {}) if sample.time_s < self._retry_s else self._retry()
         if snapshot.held and not DEAL <= len(self._seen) <= PUT_BACK:
             self._note_placed(snapshot)
-        if sample.time_s < self._first_trial_s:
-            return _POLICY
-        if sample.paused or sample.gap:
-            self._end_trial()
-        elif self._wait > 0:
-            self._wait -= 1
+        turn = _POLICY
+        if not self.in_trial:
+            self._begin_if_due(snapshot)
+        elif self._spoils(snapshot):
+            self._end_trial(sample.time_s)
         else:
-            return self._go_on(snapshot)
-        return _POLICY
+            turn = self._go_on(snapshot)
+        if not self.in_trial:
+            return turn
+        return turn._replace(attention=Attention(1.0, frozenset(t.tid for t in sample.threads)))
+
+    def _begin_if_due(self, snapshot: Snapshot) -> None:
+        sample = snapshot.sample
+        if self._next_trial_s is not None and sample.time_s >= self._next_trial_s:
+            self.in_trial = not sample.paused and not self._placed.isdisjoint(snapshot.weights)
+            if not self.in_trial:
+                self._schedule(sample.time_s)
+
+    def _spoils(self, snapshot: Snapshot) -> bool:
+        """A short interval or a newcomer of higher priority means that the policy has work."""
+        sample = snapshot.sample
+        if sample.paused or sample.gap or sample.elapsed_s < EVEN * self._settings.daemon.interval:
+            return True
+        before = self._seen[-1].weights if self._seen else snapshot.weights
+        least = min((before[tid] for tid in self._placed & before.keys()), default=math.inf)
+        return any(snapshot.weights[t] > least for t in self._ranks(snapshot) if t not in before)
 
     def _note_placed(self, snapshot: Snapshot) -> None:
         if len(self._placed) > MAX_PLACED:
@@ -106,11 +142,11 @@ class Audit:
         self._placed |= snapshot.held.keys() & snapshot.weights.keys()
 
     def _go_on(self, snapshot: Snapshot) -> Turn:
-        seen = self._seen
+        seen, now_s = self._seen, snapshot.sample.time_s
         seen.append(snapshot)
         if len(seen) == DEAL:
             if not any(t.tid in self._placed and speed_of(t) for t in snapshot.movable):
-                self._end_trial()  # the policy has done nothing that could be measured
+                self._end_trial(now_s)  # the policy has done nothing that could be measured
                 return _POLICY
             return Turn(Mode.AUDIT, self._deal(snapshot))
         if DEAL < len(seen) < PUT_BACK:
@@ -119,35 +155,38 @@ class Audit:
             return Turn(Mode.AUDIT, self._put_back(seen[DEAL - 1], snapshot))
         if len(seen) == END:
             trial = self._scorer.score(seen[:DEAL], seen[DEAL + 1 : PUT_BACK], seen[-WINDOW:])
-            self._end_trial()
+            self._end_trial(now_s)
             if trial:
                 return self._judge(trial, snapshot)
         return _POLICY
 
-    def _end_trial(self) -> None:
-        self._seen, self._wait = [], self._draw_wait()
+    def _end_trial(self, now_s: float) -> None:
+        self._seen, self.in_trial = [], False
+        self._schedule(now_s)
 
-    def _draw_wait(self) -> int:
-        mean = min(TURN / self._settings.audit.share, 1e9) - END
-        return round(mean * self._random.uniform(0.5, 1.5))
+    def _schedule(self, now_s: float) -> None:
+        """In seconds, since the intervals between trials are as long as the policy likes."""
+        intervals = min(TURN / self._settings.audit.share, 1e9) - END - 1
+        wait_s = intervals * self._settings.daemon.interval * self._random.uniform(0.5, 1.5)
+        self._next_trial_s = now_s + wait_s
 
     def _deal(self, snapshot: Snapshot) -> Masks:
         """Exchange places at random. Each class keeps as many threads as the kernel gave it."""
-        ranks = self._ranks(snapshot)
-        by_process = defaultdict(list)
+        ranks, weights = self._ranks(snapshot), snapshot.weights
+        sample = snapshot.sample
+        working = Counter(t.pid for t in sample.threads if _demand(t, sample) >= WORKING)
+        by_weight = defaultdict(list)
         for thread in snapshot.movable:
-            if thread.tid in ranks:
-                by_process[thread.pid].append(thread.tid)
-        # Threads of one process that share a class may meet at a barrier: they stay together.
-        tids = [
-            tid
-            for group in by_process.values()
-            if len(group) == 1 or len({ranks[tid] for tid in group}) > 1
-            for tid in group
-        ]
-        places = self._random.sample([ranks[tid] for tid in tids], len(tids))
+            # Threads of one process may spin at a barrier, unless they report their progress.
+            if thread.tid in ranks and (working[thread.pid] == 1 or thread.progress is not None):
+                by_weight[weights[thread.tid]].append(thread)
+        places: dict[int, int] = {}
+        for equals in by_weight.values():  # no thread gives way to one that it outranks
+            tids = _not_together(equals, ranks)
+            dealt = self._random.sample([ranks[tid] for tid in tids], len(tids))
+            places |= dict(zip(tids, dealt, strict=True))
         # Those that stay are held too. Else the kernel could stir only the well placed ones.
-        return self._masks(dict(zip(tids, places, strict=True)))
+        return self._masks(places)
 
     def _put_back(self, then: Snapshot, now: Snapshot) -> Masks:
         """Undo the deal, unless threads have come or gone and the old places may not be free."""
@@ -161,11 +200,11 @@ class Audit:
 
     def _ranks(self, snapshot: Snapshot) -> dict[int, int]:
         """The class of each thread that may take part in a deal."""
-        least_ns, rank_of = SATURATED * snapshot.sample.elapsed_s * 1e9, self._machine.rank_of
+        sample, rank_of = snapshot.sample, self._machine.rank_of
         return {
             t.tid: rank_of[t.cpu]
             for t in snapshot.movable
-            if t.run_ns + t.wait_ns >= least_ns and t.cpu in rank_of and self._free(t)
+            if _demand(t, sample) >= SATURATED and t.cpu in rank_of and self._free(t)
         }
 
     def _free(self, thread: ThreadSample) -> bool:
@@ -198,7 +237,28 @@ class Audit:
         return Turn(Mode.STOOD_DOWN, self._deal(snapshot), [Notice(text, warning=True)])
 
     def _retry(self) -> Turn:
+        self._forget()
+        return Turn(Mode.ACTIVE, {}, [Notice("placing threads again, and auditing afresh")])
+
+    def _forget(self) -> None:
         self._retry_s, self._finding = None, Finding(None, "nothing", 0)
         self._trials.clear()
         self._placed.clear()
-        return Turn(Mode.ACTIVE, {}, [Notice("placing threads again, and auditing afresh")])
+
+
+def _subject(settings: Settings) -> object:
+    """What the evidence is about."""
+    return settings.learning.policy, settings.learning.objective
+
+
+def _demand(thread: ThreadSample, sample: Sample) -> float:
+    return (thread.run_ns + thread.wait_ns) / max(1.0, sample.present_ns(thread))
+
+
+def _not_together(threads: Sequence[ThreadSample], ranks: Mapping[int, int]) -> list[int]:
+    """All but the threads of a process that share one class, which may be a group placed as one."""
+    by_process = defaultdict(list)
+    for thread in threads:
+        by_process[thread.pid].append(thread.tid)
+    groups = (g for g in by_process.values() if len(g) == 1 or len({ranks[t] for t in g}) > 1)
+    return [tid for group in groups for tid in group]

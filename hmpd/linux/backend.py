@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hmpd.config import Settings
+from hmpd.core.landing import landings
 from hmpd.errors import HmpdError
 from hmpd.linux import recovery
 from hmpd.linux.affinity import Affinity
@@ -14,7 +15,8 @@ from hmpd.linux.facts import Facts
 from hmpd.linux.keeper import NEEDS_SYS_NICE, Keeper, Order
 from hmpd.linux.kernel import Kernel, LinuxKernel
 from hmpd.linux.ledger import LedgerFile, Store
-from hmpd.linux.scanner import LATELY_NS, Process, Scanner, Thread
+from hmpd.linux.sampling.arrivals import Arrivals
+from hmpd.linux.scanner import Process, Scanner, Thread
 from hmpd.linux.scope import Scope
 from hmpd.model import Counts, CpuSet, Masks, Reason, Sample, ThreadSample
 from hmpd.ports import Backend
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _SUSPEND_NS = 100_000_000  # the clocks that reveal one are not read at the same instant
 _RETRY_NS = 60 * 10**9  # after a move was refused for lack of permission
+MAX_TURNS = 5000  # a second; counters are saved and loaded at each, which taxes the thread by ~1%
 # As QEMU, Firecracker, crosvm, kvmtool and Cloud Hypervisor name them.
 _VCPU_NAME = re.compile(r"CPU \d+/KVM|(fc_|crosvm_|kvm-)?vcpu[ -]?\d+")
 
@@ -62,6 +65,9 @@ class LinuxBackend(Backend):
         self._totals = kernel.totals()
         self._now_ns, self._suspended_ns = kernel.now_ns(), kernel.suspended_ns()
         self._scanner = Scanner(kernel, self._scope, self._now_ns, self._totals.forks)
+        self.arrivals = Arrivals(kernel, self._scope, self._scanner)
+        self._sample = Sample(self._now_ns / 1e9, 0.0, ())
+        self._busy: list[Thread] = []
 
     @property
     def scope_alive(self) -> bool:
@@ -72,6 +78,12 @@ class LinuxBackend(Backend):
         return pid != self._kernel.pid and self._scope.covers(pid)
 
     def sample(self) -> Sample:
+        sample = self.measure()
+        self.count(self._listed)
+        return sample
+
+    def measure(self) -> Sample:
+        """A sample that opens no counters, for a caller who then chooses them with `count`."""
         kernel, keeper = self._kernel, self._keeper
         began_ns, self._now_ns = self._now_ns, kernel.now_ns()
         slept_ns, self._suspended_ns = self._suspended_ns, kernel.suspended_ns()
@@ -82,7 +94,14 @@ class LinuxBackend(Backend):
         if gap := self._suspended_ns - slept_ns > _SUSPEND_NS:
             self.counters.reset()
         self._follow_hotplug()
-        counts = self._count(processes)
+        self.arrivals.sampled()
+        self._busy = [
+            thread
+            for process in processes
+            for thread in process.in_view.values()
+            if thread.busy_until_ns > self._now_ns and not thread.stat.kernel_thread
+        ]
+        counts = self.counters.take(map(_watched, self._busy))
         keeper.sweep()  # after the scan, so that no heir in it still shows our mask
         self._facts.begin(self._now_ns, self._online)
         self._refused = {key: end for key, end in self._refused.items() if end > self._now_ns}
@@ -96,20 +115,38 @@ class LinuxBackend(Backend):
             cpu: max(0, total - earlier.busy_ns.get(cpu, total))
             for cpu, total in self._totals.busy_ns.items()
         }
-        return Sample(
+        self._sample = Sample(
             time_s=self._now_ns / 1e9,
             elapsed_s=(self._now_ns - began_ns) / 1e9,
             threads=list(self._listed.values()),
-            busy_ns=busy_ns,
+            busy_ns=busy_ns or None,
             ended=ended,
             clock_limits=kernel.clock_limits(self.machine),
             gap=gap,
         )
+        return self._sample
+
+    def count(self, tids: Container[int], most_turns: float = MAX_TURNS) -> None:
+        """Keep counters on those of these threads that are busy, and close all others."""
+        limit = most_turns * self._sample.elapsed_s
+        threads = [t for t in self._busy if t.tid in tids and t.turns <= limit]
+        threads.sort(key=lambda thread: thread.demand, reverse=True)
+        self.counters.keep([_watched(thread) for thread in threads])
+
+    def preview(self, tid: int) -> ThreadSample | None:
+        """Who a thread is, between samples. It has no amounts."""
+        kernel = self._kernel
+        pid = status.pid if (status := kernel.status(tid)) else tid
+        if not (stat := kernel.stat(pid, tid)) or not (leader := kernel.stat(pid, pid)):
+            return None
+        process = Process(pid, leader, in_view={tid: Thread(tid, stat)})
+        return next(self._describe(process, {}, {}), None)
 
     def apply(self, masks: Masks) -> None:
         if not self._settings.daemon.dry_run:
             threads = (self._listed[tid] for tid in masks if tid in self._listed)
-            orders = {t.tid: Order(t.pid, t.start_ns, masks[t.tid]) for t in threads}
+            via = landings(self._sample, masks, self.machine).get
+            orders = {t.tid: Order(t.pid, t.start_ns, masks[t.tid], via(t.tid)) for t in threads}
             self._keeper.apply(orders)
 
     def sweep(self) -> None:
@@ -135,16 +172,6 @@ class LinuxBackend(Backend):
             self.counters.close()
             self.counters = self._kernel.counters(machine, self._settings.counters)
 
-    def _count(self, processes: Sequence[Process]) -> Mapping[int, Mapping[str, Counts]]:
-        busy = [
-            thread
-            for process in processes
-            for thread in process.in_view.values()
-            if thread.busy_until_ns > self._now_ns and not thread.stat.kernel_thread
-        ]
-        busy.sort(key=lambda thread: thread.run_ns + thread.wait_ns, reverse=True)
-        return self.counters.read([Watched(t.tid, t.stat.start_ns) for t in busy])
-
     def _describe(
         self,
         process: Process,
@@ -153,7 +180,7 @@ class LinuxBackend(Backend):
     ) -> Iterator[ThreadSample]:
         if not (owner := self._facts.owner(process)):
             return
-        leader, launched_ns = process.leader, process.launched_ns
+        leader = process.leader
         for tid, thread in process.in_view.items():
             if not (affinity := self._facts.affinity(process.pid, thread)):
                 continue
@@ -180,8 +207,11 @@ class LinuxBackend(Backend):
                 cpuset=None if affinity.free >= self.machine.cpus else affinity.free,
                 cpu_weight=weight,
                 over_quota=over_quota,
-                launcher=launched_ns is not None and self._now_ns - launched_ns < LATELY_NS,
+                launcher=self._now_ns < process.launcher_until_ns,
                 exempt=self._exemption(thread, allowed, owner.claimed),
+                file_name=owner.names.file_name,
+                path=owner.names.path,
+                path_verified=owner.names.path_verified,
             )
 
     def _narrowed_to(self, thread: Thread, affinity: Affinity) -> CpuSet | None:
@@ -209,3 +239,7 @@ class LinuxBackend(Backend):
         if (thread.tid, stat.start_ns) in self._refused:
             return Reason.REFUSED
         return None if self._keeper.can_record else Reason.NO_LEDGER
+
+
+def _watched(thread: Thread) -> Watched:
+    return Watched(thread.tid, thread.stat.start_ns)

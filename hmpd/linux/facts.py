@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
+from hmpd.core.names import Names
 from hmpd.linux.affinity import Affinity, free_cpus, read_affinity
 from hmpd.linux.cgroups import Cgroup, Share
 from hmpd.linux.claims import claimed_by_another
@@ -42,6 +43,7 @@ class _Recent(Generic[V]):
 class Owner(NamedTuple):
     uid: int
     claimed: bool  # by another hmpd
+    names: Names = Names()
 
 
 class Facts:
@@ -69,11 +71,12 @@ class Facts:
             return Owner(0, claimed=False)
 
         def look_up() -> Owner | None:
-            status = kernel.status(pid)
-            return status and Owner(status.uid, claimed_by_another(kernel, pid))
+            if not (status := kernel.status(pid)):
+                return None
+            return Owner(status.uid, claimed_by_another(kernel, pid), kernel.names(pid, leader))
 
         # A new name means a new program, and so does a first child for `hmpd exec`.
-        key = pid, leader.start_ns, leader.name, process.launched_ns is None
+        key = pid, leader.start_ns, leader.name, not process.launcher_until_ns
         return self._owners.get(key, look_up, min(map(self._max_age_ns, process.in_view.values())))
 
     def affinity(self, pid: int, thread: Thread) -> Affinity | None:

@@ -13,11 +13,14 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from hmpd.config import CounterSettings
+from hmpd.core.names import Names
 from hmpd.cpulist import parse_cpus
 from hmpd.linux import procfs, sensors
 from hmpd.linux.cgroups import Cgroup, CgroupTree, Share, parse_cgroup
 from hmpd.linux.counters import CounterPool
-from hmpd.linux.procfs import Stat, Status, Totals
+from hmpd.linux.procfs import Stat, Status, Times, Totals
+from hmpd.linux.programs import read_names
+from hmpd.linux.sysfs import Sysfs
 from hmpd.linux.topology import read_topology
 from hmpd.model import CpuSet, Machine
 
@@ -65,12 +68,13 @@ class Kernel(Protocol):
     def process_clock(self, pid: int) -> int | None:
         """Nanoseconds that all of a process's threads have run."""
 
-    def times(self, pid: int, tid: int) -> tuple[int, int] | None:
-        """Nanoseconds that a thread has run, and has waited to."""
+    def times(self, pid: int, tid: int) -> Times | None: ...
 
     def stat(self, pid: int, tid: int) -> Stat | None: ...
 
     def status(self, tid: int) -> Status | None: ...
+
+    def names(self, pid: int, leader: Stat) -> Names: ...
 
     def lock_limit(self, pid: int) -> int | None: ...
 
@@ -96,6 +100,7 @@ class LinuxKernel:
         self.clips_masks = [*map(int, re.findall(r"\d+", platform.release()))] < [6, 2]
         self.possible = _cpus("possible")
         self.isolated = _ask(_cpus, "isolated") or frozenset()
+        self._renumbered = Sysfs().renumbered()  # lxcfs counts CPUs from 0, but masks do not
         self._has_schedstat = Path("/proc/self/schedstat").exists()
         self._cgroups = CgroupTree(os.fsdecode(Path("/proc/self/mountinfo").read_bytes()))
         self.cpuset = self._cgroups.cpuset
@@ -111,7 +116,7 @@ class LinuxKernel:
         time.sleep(seconds)
 
     def online(self) -> CpuSet:
-        return _cpus("online")
+        return Sysfs().online() if self._renumbered else _cpus("online")
 
     def machine(self, classes: str | None) -> Machine:
         return read_topology(classes=classes).machine
@@ -123,7 +128,12 @@ class LinuxKernel:
         return CounterPool(machine, settings)
 
     def totals(self) -> Totals:
-        return procfs.parse_totals(_read("/proc/stat"))
+        totals = procfs.parse_totals(_read("/proc/stat"))
+        if not self._renumbered:
+            return totals
+        cpus, busy_ns = sorted(self.online()), totals.busy_ns.values()
+        known = len(cpus) == len(busy_ns)
+        return totals._replace(busy_ns=dict(zip(cpus, busy_ns, strict=True)) if known else {})
 
     def last_id(self) -> int:
         return int(_read("/proc/loadavg").split()[-1])
@@ -140,16 +150,19 @@ class LinuxKernel:
         except OSError:
             return None
 
-    def times(self, pid: int, tid: int) -> tuple[int, int] | None:
+    def times(self, pid: int, tid: int) -> Times | None:
         if self._has_schedstat:
             return _parse(procfs.parse_schedstat, f"/proc/{pid}/task/{tid}/schedstat")
-        return (stat.cpu_ns, 0) if (stat := self.stat(pid, tid)) else None
+        return (stat.cpu_ns, 0, 0) if (stat := self.stat(pid, tid)) else None
 
     def stat(self, pid: int, tid: int) -> Stat | None:
         return _parse(procfs.parse_stat, f"/proc/{pid}/task/{tid}/stat")
 
     def status(self, tid: int) -> Status | None:
         return _parse(procfs.parse_status, f"/proc/{tid}/status")
+
+    def names(self, pid: int, leader: Stat) -> Names:
+        return read_names(pid, leader)
 
     def lock_limit(self, pid: int) -> int | None:
         return _parse(procfs.parse_lock_limit, f"/proc/{pid}/limits")

@@ -2,8 +2,9 @@
 
 import os
 import re
+import signal
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
@@ -13,7 +14,12 @@ _STATE, _PPID, _SESSION, _FLAGS, _CHILD_FAULTS, _USER, _SYSTEM = (
     field - 3 for field in (3, 4, 6, 9, 11, 14, 15)
 )
 _NICE, _THREADS, _START, _CPU, _POLICY, _GUEST = (field - 3 for field in (19, 20, 22, 39, 41, 43))
+_GROUP, _IGNORED = (field - 3 for field in (5, 33))
+_SIGCHLD = 1 << (signal.SIGCHLD - 1)
 _LOCK_LIMIT = re.compile(rb"^Max file locks +(\d+)", re.MULTILINE)
+
+Times: TypeAlias = tuple[int, int, int]
+"""A thread's nanoseconds running, nanoseconds waiting for a CPU, and turns on one."""
 
 
 class Stat(NamedTuple):
@@ -30,6 +36,8 @@ class Stat(NamedTuple):
     policy: int
     kernel_thread: bool
     ran_guest: bool
+    group: int = 0  # its process group
+    ignores_children: bool = False  # so it reaps none
 
     @property
     def dead(self) -> bool:
@@ -68,13 +76,14 @@ def parse_stat(line: bytes) -> Stat:
         int(fields[_POLICY]),
         bool(int(fields[_FLAGS]) & _PF_KTHREAD),
         fields[_GUEST] != b"0",
+        int(fields[_GROUP]),
+        bool(int(fields[_IGNORED]) & _SIGCHLD),
     )
 
 
-def parse_schedstat(line: bytes) -> tuple[int, int]:
-    """Nanoseconds spent running, and waiting for a CPU."""
-    run, wait, _ = line.split()
-    return int(run), int(wait)
+def parse_schedstat(line: bytes) -> Times:
+    run, wait, turns = line.split()
+    return int(run), int(wait), int(turns)
 
 
 def parse_status(text: bytes) -> Status:

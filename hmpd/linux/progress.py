@@ -100,7 +100,13 @@ class ProgressSocket:
 
     def close(self) -> None:
         self._socket.close()
-        self.path.unlink(missing_ok=True)
+        with suppress(OSError):  # it has been deleted, or its folder is read-only
+            self.path.unlink()
+
+    def rebind(self) -> None:
+        """Listen again, after the socket's file was deleted."""
+        deleted, self._socket = self._socket, _listen(self.path)
+        deleted.close()
 
     def _time_to_half_fill(self, elapsed_s: float) -> float:
         """At this interval's pace. It is 0 if the threads could do that by reporting at once."""

@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hmpd.linux.kernel import Kernel
-from hmpd.linux.procfs import TICK_NS, Stat
+from hmpd.linux.procfs import TICK_NS, Stat, Times
 from hmpd.linux.scope import Scope
 
-BUSY_SHARE = 0.1  # of an interval, spent running or waiting to
+BUSY_SHARE = 0.1  # of the time that it was there, spent running or waiting to
 LATELY_NS = 10 * 10**9  # a busy thread stays in view through a nap this long
 
+_START_UP_NS = 20_000_000  # a new thread may run for this long without being busy
+_SLEEPERS_WAIT = 4  # times its run time: the most that a sleeping thread is believed to have queued
 _SMALL_PROCESS = 8  # threads; all are read if any of its run time is unexplained
 # The run time that may go unexplained before every thread is read. Clocks lag by a scheduler
 # tick, and reading a thread should cost little beside the time that it accounts for.
@@ -30,6 +32,8 @@ class Thread:
     stat: Stat
     run_ns: int = 0  # in the last interval
     wait_ns: int = 0
+    turns: int = 0  # on a CPU
+    demand: float = 0.0  # the share of its time in the interval that it ran or waited
     busy_until_ns: int = 0
 
 
@@ -39,10 +43,10 @@ class Process:
 
     pid: int
     leader: Stat
-    totals: dict[int, tuple[int, int]] = field(default_factory=dict)  # run and wait, by thread
+    totals: dict[int, Times] = field(default_factory=dict)  # by thread
     in_view: dict[int, Thread] = field(default_factory=dict)
     unexplained_ns: int = 0
-    launched_ns: int | None = None  # when it was last seen to have started a process
+    launcher_until_ns: int = 0  # set once it is seen to have started a process
 
 
 class Scan(NamedTuple):
@@ -60,25 +64,44 @@ class Scanner:
         self._keep: Collection[int] = ()
         self._processes: dict[int, Process] = {}
         self._active: dict[int, Process] = {}
-        self._clocks = self._read_clocks(scope.members())
+        self.clocks = self._read_clocks(scope.members())
         if scope.limited:  # few enough to measure from the start
-            for pid in self._clocks:
+            for pid in self.clocks:
                 if leader := kernel.stat(pid, pid):
-                    self._meet(pid, leader)
+                    self._begin_late(self._meet(pid, leader), 0)
 
     def scan(self, now_ns: int, forks: int, keep: Collection[int]) -> Scan:
         """Bring the threads in view up to date. Those in `keep` stay in view, however quiet."""
         self._scanned_ns, self._now_ns = self._now_ns, now_ns
         self._ended, self._keep = set(), keep
-        earlier = self._clocks
-        self._clocks = self._read_clocks(earlier if forks == self._forks else self._scope.members())
+        earlier = self.clocks
+        self.clocks = self._read_clocks(earlier if forks == self._forks else self._scope.members())
         self._forks = forks
-        for pid in self._processes.keys() - self._clocks.keys():
+        for pid in self._processes.keys() - self.clocks.keys():
             self._forget(pid)
-        moved = [pid for pid, total in self._clocks.items() if total != earlier.get(pid)]
+        moved = [pid for pid, total in self.clocks.items() if total != earlier.get(pid)]
+        busy_ns = BUSY_SHARE * (now_ns - self._scanned_ns)
         for pid in dict.fromkeys([*self._active, *moved]):
-            self._visit(pid, self._clocks[pid] - earlier.get(pid, 0))
+            ran_ns, known = self.clocks[pid] - earlier.get(pid, 0), self._processes.get(pid)
+            if known and known.leader.kernel_thread and not known.in_view and 0 < ran_ns < busy_ns:
+                known.totals.clear()  # nothing may move it, and it is no load to speak of
+            else:
+                self._visit(pid, ran_ns)
         return Scan(list(self._active.values()), frozenset(self._ended))
+
+    def demands(self, pid: int) -> dict[int, float]:
+        """Of a process's threads in view."""
+        process = self._active.get(pid)
+        return {tid: thread.demand for tid, thread in process.in_view.items()} if process else {}
+
+    def saturated(self, least_demand: float) -> list[tuple[int, Thread]]:
+        """Threads in view, each with its pid."""
+        return [
+            (pid, thread)
+            for pid, process in self._active.items()
+            for thread in process.in_view.values()
+            if thread.demand >= least_demand
+        ]
 
     def _read_clocks(self, pids: Iterable[int]) -> dict[int, int]:
         clock = self._kernel.process_clock
@@ -93,28 +116,44 @@ class Scanner:
         if leader is None or not self._scope.confirm(pid, leader):
             return
         if process is None:
-            if not (process := self._meet(pid, leader)):
-                return
-            ran_ns = self._clocks[pid]  # its id may have had another owner a moment ago
+            process = self._meet(pid, leader)
+            if self._is_new(leader):
+                ran_ns = self.clocks[pid]  # its id may have had another owner a moment ago
         if leader.child_faults != process.leader.child_faults:
-            process.launched_ns = self._now_ns
+            process.launcher_until_ns = self._now_ns + LATELY_NS
         process.leader = leader
+        if not process.totals and not self._is_new(leader):
+            self._begin_late(process, ran_ns)
         self._measure(process, ran_ns)
         if process.in_view:
             self._active[pid] = process
         else:
             self._active.pop(pid, None)
 
-    def _meet(self, pid: int, leader: Stat) -> Process | None:
-        """Begin on a process. Returns it if it is so new that all its time is this interval's."""
-        kernel = self._kernel
+    def _meet(self, pid: int, leader: Stat) -> Process:
         process = self._processes[pid] = Process(pid, leader)
-        if self._now_ns > self._scanned_ns and self._is_new(leader):
+        if self._is_new(leader):
             if parent := self._processes.get(leader.ppid):
-                parent.launched_ns = self._now_ns
-            return process
-        process.totals = {tid: t for tid in kernel.tids(pid) if (t := kernel.times(pid, tid))}
-        return None
+                parent.launcher_until_ns = self._now_ns + LATELY_NS
+            if leader.child_faults:  # a launcher, or the program that a wrapper script became
+                process.launcher_until_ns = self._now_ns + 1
+        return process
+
+    def _begin_late(self, process: Process, ran_ns: int) -> None:
+        """Take the first totals of a process that is older than the interval.
+
+        Only its clock says how long it ran. That goes to the threads that are runnable now, so
+        that one which has just woken need not wait for a second sample.
+        """
+        kernel, pid = self._kernel, process.pid
+        tids = [pid] if process.leader.threads == 1 else kernel.tids(pid)
+        process.totals = {tid: times for tid in tids if (times := kernel.times(pid, tid))}
+        if ran_ns >= _START_UP_NS or len(tids) == 1:
+            stats = {t: process.leader if t == pid else kernel.stat(pid, t) for t in process.totals}
+            runnable = [tid for tid, stat in stats.items() if stat and stat.state == "R"]
+            for tid in runnable:
+                run_ns, wait_ns, turns = process.totals[tid]
+                process.totals[tid] = max(0, run_ns - ran_ns // len(runnable)), wait_ns, turns
 
     def _forget(self, pid: int) -> None:
         self._ended.update(self._processes.pop(pid).in_view)
@@ -154,24 +193,38 @@ class Scanner:
             return 0
         process.totals[tid] = totals
         if before is None or before[0] > totals[0] or before[1] > totals[1]:  # a new thread
-            before = 0, 0
-        run_ns, wait_ns = totals[0] - before[0], totals[1] - before[1]
+            before = 0, 0, 0
         thread = known or Thread(tid, stat)
-        self._credit(thread, stat, run_ns, wait_ns)
-        # Most new processes are gone by the next sample, so merely starting up does not count.
-        stirred = (run_ns or wait_ns) and not self._is_new(process.leader)
+        was_runnable = known is not None and known.stat.state == "R"
+        run_ns, thread.stat = totals[0] - before[0], stat
+        thread.turns = totals[2] - before[2]
+        self._credit(thread, run_ns, totals[1] - before[1], was_runnable)
+        if self._is_new(process.leader):  # most are gone by the next sample
+            stirred = stat.state == "R" and self._now_ns - stat.start_ns >= _START_UP_NS + TICK_NS
+        else:
+            stirred = stat.state == "R" or bool(thread.run_ns or thread.wait_ns)
         if stirred or thread.busy_until_ns > self._now_ns or tid in self._keep:
             process.in_view[tid] = thread
         return run_ns
 
-    def _credit(self, thread: Thread, stat: Stat, run_ns: int, wait_ns: int) -> None:
-        """The kernel books a wait only when it ends, so totals can outrun the interval."""
-        elapsed_ns = self._now_ns - self._scanned_ns
-        thread.stat = stat
+    def _credit(self, thread: Thread, run_ns: int, wait_ns: int, was_runnable: bool) -> None:
+        elapsed_ns, stat = self._now_ns - self._scanned_ns, thread.stat
+        present_ns = max(1, min(elapsed_ns, self._now_ns - stat.start_ns))
+        if was_runnable and stat.state == "R":
+            # The kernel books a wait only when it ends, and this thread may be in one: all along
+            # if it has had no turn, and otherwise for about as long as its other waits.
+            wait_ns += wait_ns // thread.turns if thread.turns else present_ns
+        elif not was_runnable and stat.state != "R":
+            # From Linux 6.12 a thread that is moved as it falls asleep can have its whole sleep
+            # booked as a wait.
+            wait_ns = min(wait_ns, _SLEEPERS_WAIT * run_ns)
         thread.run_ns = min(run_ns, elapsed_ns)
-        thread.wait_ns = min(wait_ns, elapsed_ns - thread.run_ns)
-        if thread.run_ns + thread.wait_ns >= BUSY_SHARE * elapsed_ns:
+        thread.wait_ns = max(0, min(wait_ns, present_ns - thread.run_ns))
+        wanted_ns = thread.run_ns + thread.wait_ns
+        thread.demand = wanted_ns / present_ns
+        if wanted_ns >= min(BUSY_SHARE * elapsed_ns, max(BUSY_SHARE * present_ns, _START_UP_NS)):
             thread.busy_until_ns = self._now_ns + LATELY_NS
 
     def _is_new(self, stat: Stat) -> bool:
-        return stat.start_ns > self._scanned_ns - TICK_NS
+        """Whether all of its time belongs to this interval."""
+        return self._now_ns > self._scanned_ns and stat.start_ns > self._scanned_ns - TICK_NS

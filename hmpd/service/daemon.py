@@ -14,21 +14,23 @@ from hmpd.errors import HmpdError
 from hmpd.files.store import ModelStore
 from hmpd.linux.backend import LinuxBackend
 from hmpd.linux.runtime import lock
-from hmpd.model import Decision
+from hmpd.linux.sampling.loadavg import LoadAverage
+from hmpd.model import Attention, Decision
 from hmpd.service import control, metrics
 from hmpd.service.history import History
 from hmpd.service.logbook import Logbook
 from hmpd.service.manager import Manager, checked_policy
 from hmpd.service.notify import Notifier
-from hmpd.service.pace import Pace, Parking
+from hmpd.service.pace import SHORTEST_SAMPLE_S, Pace, Parking
 from hmpd.service.reception import Reception, allow_many_files
+from hmpd.service.sockets import Sockets
 from hmpd.service.view import View
+from hmpd.service.watch import Watch
 from hmpd.service.wire import encode
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
 
-SHORTEST_SAMPLE_S = 0.1  # the kernel counts a thread's time in ticks of up to 10 ms
 SCOPE_CHECK_S = 2.0
 
 
@@ -37,7 +39,8 @@ class Daemon:
 
     Making one checks the settings and takes the lock, and moves nothing. `reread` gives the
     settings for a reload. A daemon that is `embedded` runs beside a command that is the real
-    job: it logs little, and leaves systemd and the metrics port to others.
+    job: it logs little, and leaves systemd and the metrics port to others. A `steady` one is for
+    measuring: it keeps to the configured interval, and counts every busy thread.
     """
 
     def __init__(
@@ -50,21 +53,25 @@ class Daemon:
         record: Path | None = None,
         reread: Callable[[], Settings] | None = None,
         embedded: bool = False,
+        steady: bool = False,
+        sockets: Sockets | None = None,
     ) -> None:
         policy, store = checked_policy(settings, scoped=bool(pids)), ModelStore(state_dir)
         self._reread, self._embedded = reread or (lambda: settings), embedded
+        self._steady = steady
         self._notifier = Notifier(wanted=not embedded)
         self._history, self._pace, self._parking = History(), Pace(settings.daemon), Parking()
         self._stopping = self._reload_wanted = False
         self._look_cost_s = 0.0
-        self._watch: Callable[[Decision], None] | None = None
+        self._on_decision: Callable[[Decision], None] | None = None
         with ExitStack() as stack:
-            stack.enter_context(lock(runtime_dir))
+            self._lock = stack.enter_context(lock(runtime_dir))
             self._reception = Reception(
                 runtime_dir,
                 read=partial(control.answer, self, False),
                 change=partial(control.answer, self, True),
                 scrape=lambda request: metrics.answer_scrape(request, self.view, self._history),
+                sockets=sockets,
             )
             stack.enter_context(closing(self._reception))
             progress = self._reception.progress
@@ -74,6 +81,8 @@ class Daemon:
             )
             self.manager = Manager(policy, store, backend, pids, record)
             stack.enter_context(closing(self.manager))
+            self.manager.count_all = steady
+            self._watch = Watch(self.manager, stack.enter_context(closing(LoadAverage())).read)
             self._resources = stack.pop_all()
         self.view: View = View(self.manager, self._history, self._pace)
         self._logbook = Logbook(self.manager, self._history, self.view, quiet=embedded)
@@ -92,10 +101,11 @@ class Daemon:
         self, duration_s: float = math.inf, watch: Callable[[Decision], None] | None = None
     ) -> None:
         """Until `stop`, the end of the duration, or the end of the processes in scope."""
-        self._watch = watch
+        self._on_decision = watch
         allow_many_files()
         self._offer_metrics()
         self._logbook.start()
+        self._resume_watch()
         self._tell_systemd()
         self._notifier.ready()
         ends_at = time.monotonic() + duration_s
@@ -153,6 +163,9 @@ class Daemon:
         """Do the one thing that is most due."""
         self._notifier.ping()
         due_at = self._sampled_at + self._pace.next_interval()[0]
+        if self._watch.sample_at < due_at:
+            earliest = self._sampled_at + self._pace.shortest_interval()
+            due_at = min(due_at, max(self._watch.sample_at, earliest))
         look_at = self._looked_at + self._look_period_s()
         now = time.monotonic()
         if self._reload_wanted:
@@ -160,12 +173,17 @@ class Daemon:
             with suppress(HmpdError):  # it is in the log
                 self.reload()
         elif now >= due_at:
+            self._reception.renew(self._lock)
             self._interval()
             self._reception.serve(until=0.0)  # even if intervals follow each other without a gap
         elif now >= look_at:
+            self._reception.renew(self._lock)
             self._look_around()
+        elif now >= self._watch.look_at:
+            self._watch.look(now)
         else:
-            self._reception.serve(until=min(due_at, look_at, ends_at, self._notifier.ping_at))
+            until = min(due_at, look_at, ends_at, self._notifier.ping_at)
+            self._reception.serve(until, self._watch.poll)
 
     def _look_around(self) -> None:
         """A lengthened interval must not delay the release of heirs, nor the end of a run."""
@@ -195,15 +213,23 @@ class Daemon:
         if self._sampled_at >= self._saved_at + manager.settings.daemon.save_interval:
             self._saved_at = self._sampled_at
             manager.save()
-        self._pace.update(decision, time.thread_time() - before)
+        paced = decision._replace(attention=Attention()) if self._steady else decision
+        self._pace.update(paced, time.thread_time() - before)
+        if self._reception.followed:
+            self._pace.rouse()
+        self._resume_watch()
         self._tell_systemd()
         if self._pace.idle:
             self._parking.park(manager.machine.classes[-1].cpus)
         else:
             self._parking.leave(manager.machine.cpus)
-        if self._watch:
-            self._watch(decision)
+        if self._on_decision:
+            self._on_decision(decision)
         self._stop_if_done()
+
+    def _resume_watch(self) -> None:
+        if not self._steady:
+            self._watch.sampled(time.monotonic())
 
     def _tell_systemd(self) -> None:
         if self._notifier.listening:

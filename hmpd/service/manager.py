@@ -1,6 +1,7 @@
 """The loop on this machine's threads, with its model and its recording. It knows no clock."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,16 +9,18 @@ from pathlib import Path
 
 from hmpd.config import Settings
 from hmpd.core.loop import Loop
+from hmpd.core.selection import select
 from hmpd.errors import HmpdError, InputError
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Recorder
 from hmpd.files.succession import model_key, next_policy
 from hmpd.linux.backend import LinuxBackend
 from hmpd.linux.topology import configured_topology
-from hmpd.model import Decision, Machine
+from hmpd.model import Decision, Machine, Mode, Sample
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
 from hmpd.service.orders import Orders, process_of
+from hmpd.service.pace import is_busy
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
@@ -50,6 +53,8 @@ class Manager:
         self.pids = tuple(pids)
         self.orders = Orders()
         self.saving = True
+        self.count_all = False  # also the threads that the policy has no use for
+        self._decision = Decision(Sample(0.0, 0.0, ()), {}, {}, Mode.ACTIVE, ())
         self.save_problem: str | None = None
         self._store, self._open_backend = store, open_backend
         self._unsaved = False
@@ -73,7 +78,7 @@ class Manager:
         return self.loop.policy.machine
 
     def step(self) -> Decision:
-        sample = self.orders.mark(self.backend.sample())
+        sample = self.orders.mark(self.backend.measure())
         if self.backend.machine != self.machine:
             log.info("the CPUs have changed", extra={"HMPD_EVENT": "hotplug"})
             self._renew_policy()
@@ -81,11 +86,28 @@ class Manager:
             log.info("the model was imported or reset", extra={"HMPD_EVENT": "model"})
             self._renew_policy()
         decision = self.loop.step(sample)
+        self._decision = decision
         self.backend.apply(decision.masks)
+        self._choose_counters(decision)
         self._unsaved |= bool(sample.threads)
         if self._recorder:
             self._recorder.write(decision)
         return decision
+
+    def singles_out(self, tid: int) -> bool:
+        """Whether a rule, a pin or its priority gives a thread a claim to be placed at once."""
+        if tid in self._decision.masks or not (thread := self.backend.preview(tid)):
+            return False
+        sample, rules, machine = self._decision.sample, self.loop.rules, self.machine
+        alone = self.orders.mark(sample._replace(threads=[thread]))
+        own = select(alone, alone.threads, rules, machine)
+        if thread.exempt or not (own.movable or own.orders):
+            return False
+        slowest = machine.classes[-1].cpus
+        ahead = [t for t in sample.threads if t.cpu not in slowest and is_busy(t, sample)]
+        least = min(select(sample, ahead, rules, machine).weights.values(), default=math.inf)
+        rule = rules.match(thread)
+        return bool(own.orders or own.weights[tid] > least or (rule and rule.weight > 1))
 
     def reconfigure(self, settings: Settings) -> bool:
         """Whether anything changed. Raises HmpdError, with nothing changed, for bad settings."""
@@ -117,6 +139,18 @@ class Manager:
             if self._recorder:
                 self._recorder.close()
             self.save()
+
+    def _choose_counters(self, decision: Decision) -> None:
+        """Counters tax each of a thread's context switches, so only those of use stay open."""
+        tids = {thread.tid for thread in decision.sample.threads}
+        if self.count_all:
+            self.backend.count(tids, most_turns=math.inf)
+        elif decision.mode not in (Mode.ACTIVE, Mode.AUDIT):
+            self.backend.count(())
+        elif decision.attention.counted is None:
+            self.backend.count(tids - decision.reasons.keys())
+        else:
+            self.backend.count(decision.attention.counted)
 
     def _replace_backend(self, settings: Settings) -> None:
         others = (pid for pid in self.pids if pid != os.getpid())

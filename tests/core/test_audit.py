@@ -79,7 +79,7 @@ def test_with_nothing_to_gain_it_claims_a_difference_one_time_in_twenty(phases):
 def test_ten_trials_find_a_gain_of_five_percent():
     speedups = (2.3, 2.3, 1.7, 1.7)
     assert true_gain(speedups) == pytest.approx(0.05, abs=0.001)
-    found = [World(speedups, seed=seed).run(80) for seed in range(100)]
+    found = [World(speedups, seed=seed).run(92) for seed in range(100)]
     assert {finding.trials for finding in found} == {10}
     assert sum(finding.gain.low > 0 for finding in found) >= 90
 
@@ -184,4 +184,4 @@ def test_the_seed_decides_the_turns_and_old_trials_are_forgotten():
         return [decision.masks for decision in world.decisions]
 
     assert masks(1) == masks(1) != masks(2)
-    assert World(UNEQUAL).run(4400).trials == 512
+    assert World(UNEQUAL).run(4700).trials == 512

@@ -188,7 +188,7 @@ def test_an_entry_leaves_the_ledger_once_it_can_have_no_heir():
     bench = Bench()
     bench.pin()
     bench.backend.apply({})
-    assert [pin["until_ns"] is not None for pin in bench.kernel.recorded()] == [True]
+    assert {pin["until_ns"] is not None for pin in bench.kernel.recorded()} == {True}
     bench.look()
     assert bench.kernel.ledger is None
 

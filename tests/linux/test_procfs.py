@@ -41,7 +41,7 @@ def test_totals_leave_out_idle_time_and_allow_gaps_among_cpus(cpus, forks):
 
 @given(counts, counts)
 def test_schedstat(run, wait):
-    assert procfs.parse_schedstat(b"%d %d 9\n" % (run, wait)) == (run, wait)
+    assert procfs.parse_schedstat(b"%d %d 9\n" % (run, wait)) == (run, wait, 9)
 
 
 def test_this_kernels_own_lines_are_read():

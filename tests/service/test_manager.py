@@ -42,8 +42,11 @@ class Backend:
     def __init__(self, settings):
         self.machine, self.masks = machine_of(2, 2), {}
 
-    def sample(self):
+    def measure(self):
         return Sample(0.0, 1.0, [thread(1, 0)])
+
+    def count(self, tids, most_turns=None):
+        self.counted = set(tids)
 
     def apply(self, masks):
         self.masks = masks

@@ -40,24 +40,6 @@ def test_idleness_doubles_the_interval_and_work_ends_that_at_once():
     assert not pace.idle
 
 
-def test_load_that_no_thread_explains_yet_gets_a_second_look():
-    pace = Pace(DaemonSettings())
-    lengths = []
-    for busy_s in 0, 4, 4:
-        sample = Sample(0, 12.0, [], busy_ns={0: busy_s * 10**9})
-        pace.update(Decision(sample, {}, {}, Mode.ACTIVE, ()), 0)
-        lengths.append(pace.next_interval()[0])
-    assert lengths == [8, 1, 8]
-
-
-def test_stray_ticks_in_short_intervals_do_not_keep_it_awake():
-    pace = Pace(DaemonSettings(interval=0.05))
-    for tick in [0, 1] * 40:
-        sample = Sample(0, 0.05, [], busy_ns={0: tick * 10**7})
-        pace.update(Decision(sample, {}, {}, Mode.ACTIVE, ()), 0)
-    assert pace.idle
-
-
 def test_idleness_never_shortens_a_long_interval():
     assert set(pass_intervals(Pace(DaemonSettings(interval=30)), [0] * 3, share=0)) == {30}
 

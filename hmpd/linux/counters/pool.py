@@ -3,7 +3,7 @@
 import errno
 import logging
 import resource
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -42,23 +42,42 @@ class CounterPool:
         self._short_for = 0  # intervals left in which nothing more is opened
         self.available = bool(self._plan)
         self.problem = found.problem and f"no hardware counters: {found.problem}"
+        events = [frozenset(request.pmu.events) for _, request in self._plan]
+        self.events = frozenset.intersection(*events) if events else frozenset()  # on every class
+
+    @property
+    def counted(self) -> int:
+        """How many threads have counters open."""
+        return len(self._open)
 
     def read(self, threads: Sequence[Watched]) -> dict[int, dict[str, Counts]]:
-        """Counts since the last call, by tid and class. `threads` come busiest first."""
-        counts = self._read([(t.tid, t.start_ns) for t in threads]) if self.available else {}
-        if self.problem:
-            _say_once(self.problem)
+        """`take`, then `keep`."""
+        counts = self.take(threads)
+        self.keep(threads)
         return counts
 
+    def take(self, threads: Iterable[Watched]) -> dict[int, dict[str, Counts]]:
+        """These threads' counts since the last call, by tid and class. Any others are closed."""
+        for key in self._open.keys() - set(threads):
+            self._open.pop(key).close()
+        return dict(self._collect())
+
+    def keep(self, threads: Sequence[Watched]) -> None:
+        """Count these threads from now on, and no others. They come busiest first."""
+        if self.available:
+            self._keep(threads)
+        if self.problem:
+            _say_once(self.problem)
+
     def reset(self) -> None:
-        """Drop what has been counted. The next `read` opens everything anew."""
+        """Drop what has been counted. The next `keep` opens everything anew."""
         while self._open:
             self._open.popitem()[1].close()
 
     def close(self) -> None:
         self.reset()
 
-    def _read(self, keys: Sequence[tuple[int, int]]) -> dict[int, dict[str, Counts]]:
+    def _keep(self, keys: Sequence[tuple[int, int]]) -> None:
         self._refused = {key: self._refused[key] for key in keys if key in self._refused}
         wanted = [key for key in keys if key not in self._refused]
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -68,7 +87,6 @@ class CounterPool:
         # Threads of about equal load swap places all the time; that is no reason to reopen.
         for key in self._open.keys() - wanted[: 2 * room]:
             self._open.pop(key).close()
-        counts = dict(self._collect())
         free = max(0, room - len(self._open))
         self._admit([key for key in wanted if key not in self._open][:free])
 
@@ -76,7 +94,6 @@ class CounterPool:
         if not why and fit < min(len(wanted), most):
             why = f"the limit of {limit} descriptors leaves room for {fit}; {RAISE_LIMIT}"
         self.problem = f"some threads have no counters: {why}" if why else None
-        return counts
 
     def _collect(self) -> Iterator[tuple[int, dict[str, Counts]]]:
         for key, counters in list(self._open.items()):

@@ -1,0 +1,1 @@
+"""Reads what the machine's threads are doing."""
