@@ -13,6 +13,7 @@ SUITES = {
     "learner": "what each refinement of the learner earns, in simulation",
     "audit": "the audit's accuracy and cost, in simulation",
     "verdicts": "how often compare and the audit claim a difference, in simulation",
+    "tune": "tune's search and verdicts in simulation, beside hyperfine, and exec's start-up",
     "workers": "the daemon, profile, compare and the demo, on real workers",
 }
 

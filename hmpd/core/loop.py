@@ -4,6 +4,7 @@ from hmpd.core.audit import Audit
 from hmpd.core.guard import Guard
 from hmpd.core.rules import Rules
 from hmpd.core.selection import select
+from hmpd.errors import traceback_lines
 from hmpd.model import Attention, Decision, Masks, Mode, Notice, Sample
 from hmpd.ports import Policy, Snapshot
 from hmpd.text import printable
@@ -15,13 +16,14 @@ class Loop:
     def __init__(self, policy: Policy) -> None:
         self._guard = Guard()
         self._held: Masks = {}
+        self.audit = Audit(policy.machine, policy.settings)
         self.install(policy)
 
     def install(self, policy: Policy) -> None:
         """Go on with another policy, and with its machine and settings."""
         self.policy = policy
         self.rules = Rules(policy.settings)
-        self.audit = Audit(policy.machine, policy.settings)
+        self.audit.reconfigure(policy.machine, policy.settings)
         self.fault: Exception | None = None  # once set, nothing is placed and the model is suspect
 
     def step(self, sample: Sample) -> Decision:
@@ -46,10 +48,13 @@ class Loop:
                     wanted = {tid: cpus for tid, cpus in chosen.items() if tid in weights} | orders
                     masks = self._guard.grant(wanted, touchable, machine)
                 notices += (*turn.notices, *self.policy.observe(masks))
-                attention = self.policy.attention()
+                attention = turn.attention or self.policy.attention()
+                if self.rules.conditional:  # a rule's condition may change at any moment
+                    attention = attention._replace(pace=min(attention.pace, 1.0))
             except Exception as error:  # a policy may be anyone's code
                 self.fault, mode, masks = error, Mode.FAULT, {}
                 text = f"the policy failed, so every thread is released: {error!r}"
-                notices.append(Notice(printable(text), warning=True))
+                lines = text, *traceback_lines(error)
+                notices += (Notice(printable(line), warning=True) for line in lines)
         self._held = masks
         return Decision(sample, masks, reasons, mode, notices, attention)

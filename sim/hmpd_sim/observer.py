@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from hmpd.core.rules import COMM_BYTES
+from hmpd.core.names import kernel_name
 from hmpd.cpulist import parse_cpus
 from hmpd.model import ThreadSample
 from hmpd_sim.hardware import Flow, Hardware
@@ -45,8 +45,8 @@ class Observer:
         identity = ThreadSample(
             tid=thread.tid,
             pid=thread.peers[0].tid,
-            program=_cut(comm),
-            name=_cut(comm if thread.program == process.program else thread.program),
+            program=kernel_name(comm),
+            name=kernel_name(comm if thread.program == process.program else thread.program),
             cpu=thread.cpu,
             run_ns=0,
             wait_ns=0,
@@ -58,6 +58,7 @@ class Observer:
             nice=process.nice,
             cpuset=parse_cpus(process.cpuset) if process.cpuset else None,
             cpu_weight=process.cpu_weight,
+            file_name=comm,
         )
         head, tail = identity[: _CHANGING.start], identity[_CHANGING.stop :]
         self._views[thread] = _View(head, tail, counted=now_s == 0)
@@ -107,7 +108,3 @@ def _errors(noise: float, seed: int) -> Iterator[float]:
     generator = np.random.default_rng(Random(f"noise {seed}").getrandbits(64))
     while True:
         yield from generator.normal(1, noise, 1024).clip(0.1, 1.9).tolist()
-
-
-def _cut(name: str) -> str:
-    return name.encode()[:COMM_BYTES].decode(errors="surrogateescape")
