@@ -295,3 +295,57 @@ def test_a_cpu_that_returns_just_after_a_clipped_release_is_handed_back():
     bench.backend.apply({})
     bench.look()
     assert bench.worker.mask == PRESENT
+
+
+def in_state(bench, state):
+    stat = bench.kernel.stat
+    bench.kernel.stat = lambda *ids: (found := stat(*ids)) and found._replace(state=state)
+
+
+def test_a_thread_that_is_queued_all_interval_is_waiting_though_the_kernel_has_yet_to_say_so():
+    bench = Bench()
+    in_state(bench, "R")
+    bench.look()
+    bench.worker.busy = False
+    for _ in range(15):
+        thread = bench.see()
+        assert (thread.run_ns, round(thread.wait_ns / 1e9, 2)) == (0, 1)
+
+
+def test_sleep_that_the_kernel_books_as_waiting_does_not_make_a_thread_busy():
+    bench = Bench()
+    bench.worker.busy = False
+    bench.worker.run_ns += 10**6
+    bench.worker.wait_ns += 900 * 10**6
+    assert bench.see().wait_ns == 4 * 10**6
+
+
+def test_a_thread_that_switches_very_often_is_not_counted():
+    bench = Bench()
+    times = bench.kernel.times
+    bench.kernel.times = lambda *ids: (*times(*ids)[:2], bench.world.now_ns // 10**5)
+    bench.look()
+    assert bench.kernel.open_counters == 0
+
+
+def test_a_new_process_that_has_children_is_a_launcher_and_its_child_is_not():
+    bench = Bench()
+    make = bench.world.spawn(SHELL, "make", busy=True)
+    compiler = bench.world.clone(make, thread=False)
+    script = bench.world.spawn(SHELL, "script", busy=True)
+    bench.world.exit(bench.world.clone(script, thread=False))
+    seen = bench.look()
+    assert [seen[task.tid].launcher for task in (make, compiler, script)] == [True, False, True]
+
+
+def test_a_thread_passes_through_the_cpu_that_is_vacated_for_it():
+    bench = Bench()
+    other = bench.world.spawn(SHELL, "other", busy=True)
+    stat = bench.kernel.stat
+    cpus = {other.tid: max(BIG), bench.worker.tid: max(LITTLE)}
+    bench.kernel.stat = lambda pid, tid: (s := stat(pid, tid)) and s._replace(cpu=cpus.get(tid, 0))
+    bench.look()
+    written = []
+    bench.kernel.on_set = lambda task, mask: task is bench.worker and written.append(mask)
+    bench.backend.apply({bench.worker.tid: BIG, other.tid: LITTLE})
+    assert written == [{max(BIG)}, BIG]

@@ -3,18 +3,20 @@ import os
 import pytest
 
 from hmpd.config import DaemonSettings
-from hmpd.model import Decision, Mode, Sample, ThreadSample
+from hmpd.model import Attention, Decision, Mode, Sample, ThreadSample
 from hmpd.service.pace import Pace, Parking
 from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus
 
 
-def pass_intervals(pace, costs, share=1.0):
+def pass_intervals(pace, costs, share=1.0, wanted=1.0):
     """The lengths chosen after intervals that cost so much, with one thread so busy."""
     lengths = []
     for cost in costs:
         length = pace.next_interval()[0]
         thread = ThreadSample(1, 1, "p", "t", 0, int(share * length * 1e9), 0)
-        pace.update(Decision(Sample(0, length, [thread]), {}, {}, Mode.ACTIVE, ()), cost)
+        pace.update(
+            Decision(Sample(0, length, [thread]), {}, {}, Mode.ACTIVE, (), Attention(wanted)), cost
+        )
         lengths.append(pace.next_interval()[0])
     return lengths
 
@@ -30,6 +32,35 @@ def test_the_interval_follows_the_cost_up_and_down():
     assert pace.next_interval()[1] == "budget"
     pass_intervals(pace, [0.001] * 8)
     assert pace.next_interval() == (1.0, "configured")
+
+
+@pytest.mark.parametrize(("wanted", "length"), [(0.25, 0.25), (0, 0.1), (4, 4), (100, 8)])
+def test_the_policy_sets_the_pace_within_bounds(wanted, length):
+    pace = Pace(DaemonSettings())
+    pass_intervals(pace, [0.001] * 5, wanted=wanted)
+    assert pace.next_interval() == (length, "policy")
+
+
+def test_a_client_keeps_the_interval_short_for_a_while():
+    pace = Pace(DaemonSettings())
+    pace.rouse()
+    assert pass_intervals(pace, [0] * 4, wanted=8) == [1, 1, 8, 8]
+
+
+def test_the_budget_allows_a_burst_but_holds_on_average():
+    lengths = pass_intervals(Pace(DaemonSettings()), [0.014] * 200, wanted=0.25)
+    assert lengths[:8] == [0.25] * 8
+    assert 0.017 < 0.014 * 200 / sum(lengths) <= 0.02
+
+
+def test_an_arrival_need_not_wait_for_the_budget_but_a_storm_of_them_must():
+    pace = Pace(DaemonSettings())
+    assert pass_intervals(pace, [0.1] * 50)[-1] > 5
+    assert pace.shortest_interval() == 0.05
+    for _ in range(50):
+        sample = Sample(0, pace.shortest_interval(), [])
+        pace.update(Decision(sample, {}, {}, Mode.ACTIVE, ()), 0.1)
+    assert 0.1 / pace.shortest_interval() <= 0.02
 
 
 def test_idleness_doubles_the_interval_and_work_ends_that_at_once():
