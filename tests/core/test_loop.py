@@ -62,7 +62,8 @@ def test_a_fault_releases_every_thread_until_another_policy_is_installed(damage)
     vars(policy).update(damage)
     first, second = loop.step(SAMPLE), loop.step(SAMPLE)
     assert [(d.mode, d.masks) for d in (first, second)] == [(Mode.FAULT, {})] * 2
-    assert ([notice.warning for notice in first.notices], second.notices) == ([True], [])
+    assert ({notice.warning for notice in first.notices}, second.notices) == ({True}, [])
+    assert "Traceback" in first.notices[1].text
     loop.install(Grasping())
     assert loop.step(SAMPLE).masks == {1: BIG, 2: LITTLE}
 
