@@ -12,8 +12,9 @@ from hmpd.linux import ledger
 from hmpd.linux.affinity import Affinity, read_affinity
 from hmpd.linux.heirs import FORK_NS, Heirs
 from hmpd.linux.kernel import Kernel
-from hmpd.linux.ledger import Pin, Store
-from hmpd.linux.procfs import TICK_NS, Stat
+from hmpd.linux.leaders import after_exec, leader_is_narrowed_alike, living
+from hmpd.linux.ledger import Pin, Store, new_pin
+from hmpd.linux.write_backs import WriteBacks
 from hmpd.model import CpuSet, Reason
 
 log = logging.getLogger(__name__)
@@ -45,10 +46,12 @@ class Keeper:
         self._kernel = kernel
         self._store = store
         self._heirs = Heirs(kernel)
+        self._write_backs = WriteBacks()
         self._pins: list[Pin] = []
         self._seen: dict[int, Affinity] = {}  # how each held thread looked last
         self._clipped: dict[int, Pin] = {}  # released, but only to the CPUs that were online
         self._only_uid: int | None = None
+        self._unlisted_until_ns = 0  # till then, a thread that has no entry may be in a fork
         self._said: set[str] = set()
         self.held: dict[int, Pin] = {}
         self.setbacks: dict[int, Setback] = {}  # for the next sample to take
@@ -58,6 +61,8 @@ class Keeper:
     def take_over(self, pins: Iterable[Pin], only_uid: int | None) -> None:
         """Become responsible for a dead daemon's pins."""
         self._pins, self._only_uid = list(pins), only_uid
+        if self._pins:  # a full disk may have kept heirs out of the ledger
+            self._unlisted_until_ns = self._kernel.now_ns() + FORK_NS
 
     def apply(self, orders: Mapping[int, Order]) -> None:
         """Hold these masks and release all others."""
@@ -81,7 +86,7 @@ class Keeper:
             self.held.clear()
         elif unmade:
             self._update()
-        if self._loose():
+        if any(pin not in self._write_backs for pin in self._loose()):
             self.sweep()
 
     def holds(self, tid: int, start_ns: int, affinity: Affinity) -> bool:
@@ -95,17 +100,13 @@ class Keeper:
         del self.held[tid]
         # Hotplug can wipe a mask, and before Linux 6.2 so does every change of cpuset.
         wiped = (before.free, before.cgroup) != (affinity.free, affinity.cgroup)
-        if not (wiped and affinity.unrestricted):
+        if not (wiped and affinity.unrestricted) and not self._execed(tid, affinity):
             self.setbacks[tid] = Setback(start_ns, Reason.TAKEN_OVER)
         return False
 
     def owes(self, tid: int, start_ns: int, affinity: Affinity) -> bool:
-        """Whether a thread has a mask of ours that the kernel has not let us take off yet."""
-        return any(
-            (pin.tid, pin.start_ns) == (tid, start_ns) and affinity.shows(pin.new)
-            for pin in (*self._pins, self._clipped.get(tid))
-            if pin and pin.until_ns is None
-        )
+        """Whether a thread has a mask of ours that we have not been able to take off yet."""
+        return self._listed(tid, start_ns, affinity) or self._execed(tid, affinity)
 
     def sweep(self) -> None:
         """Release the threads that are no longer held, and all heirs."""
@@ -113,25 +114,17 @@ class Keeper:
         self._reopen_clipped()
         if not self._pins:
             return
-        before = len(self._pins)
-        freed, loose = [], self._loose()
-        for _ in range(_MAX_GENERATIONS):
-            freed += [pin for pin in loose if self._release(pin)]
-            loose = self._heirs.find(self._pins)
-            if not loose:
-                self._pins = self._heirs.cleared(self._pins)
-                break
-            self._pins += loose
-            self._update()  # their own heirs may outlive the entry that led to them
-        until_ns = self._kernel.now_ns() + FORK_NS
-        for pin in freed:
-            pin.until_ns = until_ns
-        if freed or len(self._pins) != before:
+        if self._only_uid is None and not self._store.intact():
+            self._record()
+        changed = [pin for pin in self.held.values() if self._note_leader(pin)]
+        settled = len(self._pins) == len(self.held) and self._heirs.none_born()
+        if (not settled and self._release_all()) or changed:
             self._update()
 
     def close(self) -> list[int]:
         """Release everything. Returns the threads that the kernel would not let us release."""
         self.held.clear()
+        self._write_backs.give_up()
         self.sweep()
         for _ in range(_MAX_GENERATIONS):
             self._wait_for_forks()
@@ -143,25 +136,82 @@ class Keeper:
         self._update()
         return sorted({pin.tid for pin in self._pins})
 
+    def _release_all(self) -> bool:
+        """Returns whether the entries have changed."""
+        before = len(self._pins)
+        freed, followed, loose = [], set(), self._loose()
+        for _ in range(_MAX_GENERATIONS):
+            freed += (ended := [pin for pin in loose if self._release(pin)])
+            loose = self._heirs.find(self._pins)
+            # Last, since `exec` can hide a thread from both of the steps above.
+            for pin in ended:
+                if (pin.pid, pin.new) not in followed and (leader := self._follow_exec(pin)):
+                    followed.add((pin.pid, pin.new))
+                    loose.append(leader)
+            if not loose:
+                self._pins = self._heirs.cleared(self._pins)
+                break
+            self._pins += loose
+            self._update()  # their own heirs may outlive the entry that led to them
+        until_ns = self._kernel.now_ns() + FORK_NS
+        for pin in freed:
+            pin.until_ns = until_ns
+            self._write_backs.forget(pin)
+        return bool(freed) or len(self._pins) != before
+
     def _wait_for_forks(self) -> None:
         """A thread that was released in the middle of a fork has yet to show its heir."""
-        pins, deadline_ns = self._pins, self._kernel.now_ns() + FORK_NS
-        while pins := [pin for pin in pins if (stat := self._stat(pin)) and stat.state in "RD"]:
-            if self._kernel.now_ns() > deadline_ns:
+        kernel, pins = self._kernel, self._pins
+        deadline_ns = kernel.now_ns() + FORK_NS
+        while (now_ns := kernel.now_ns()) <= deadline_ns:
+            pins = [pin for pin in pins if (stat := living(kernel, pin)) and stat.state in "RD"]
+            if not pins and now_ns >= self._unlisted_until_ns:
                 break
-            self._kernel.sleep(_POLL_S)
+            kernel.sleep(_POLL_S)
 
     def _loose(self) -> list[Pin]:
         return [p for p in self._pins if p.until_ns is None and self.held.get(p.tid) is not p]
 
-    def _stat(self, pin: Pin) -> Stat | None:
-        """The pinned thread, unless it has gone."""
-        stat = self._kernel.stat(pin.pid, pin.tid)
-        return stat if stat and stat.start_ns == pin.start_ns and not stat.dead else None
+    def _listed(self, tid: int, start_ns: int, affinity: Affinity) -> bool:
+        return any(
+            (pin.tid, pin.start_ns) == (tid, start_ns) and affinity.shows(pin.new)
+            for pin in (*self._pins, self._clipped.get(tid))
+            if pin and pin.until_ns is None
+        )
+
+    def _execed(self, pid: int, affinity: Affinity) -> bool:
+        """Whether a leader has the mask of another of its process's threads, through `exec`."""
+        return any(
+            affinity.shows(pin.new) and after_exec(self._kernel, pin)
+            for pin in self._pins
+            if pin.pid == pid != pin.tid and pin.until_ns is None
+        )
+
+    def _follow_exec(self, pin: Pin) -> Pin | None:
+        return None if self._leader_held_alike(pin) else after_exec(self._kernel, pin)
+
+    def _leader_held_alike(self, pin: Pin) -> bool:
+        leader = self.held.get(pin.pid)
+        return leader is not None and leader.new == pin.new
+
+    def _note_leader(self, pin: Pin) -> bool:
+        """Bring `leader_alike` up to date, and say whether it has changed."""
+        if pin.tid == pin.pid:
+            return False
+        alike = (
+            not self._leader_held_alike(pin)
+            and leader_is_narrowed_alike(self._kernel, pin)
+            and not any(p.tid == pin.pid and p.new == pin.new for p in self._loose())
+        )
+        # The thread is looked at last: if it is still there, `exec` did not give that mask.
+        if changed := alike != pin.leader_alike and bool(living(self._kernel, pin)):
+            pin.leader_alike = alike
+        return changed
 
     def _check(self, pin: Pin) -> None:
         """Notice a change that someone made since the sample."""
-        if (affinity := read_affinity(self._kernel, pin.pid, pin.tid)) and self._stat(pin):
+        affinity = read_affinity(self._kernel, pin.pid, pin.tid)
+        if affinity and living(self._kernel, pin):
             self.holds(pin.tid, pin.start_ns, affinity)
 
     def _plan(self, tid: int, order: Order) -> list[Pin]:
@@ -172,8 +222,9 @@ class Keeper:
         affinity = read_affinity(self._kernel, order.pid, tid)
         if not affinity or not (leader := self._kernel.stat(order.pid, order.pid)):
             return []
-        who = order.pid, tid, order.start_ns, leader.name, leader.session, affinity.cgroup.name
-        pin = Pin(*who, held.old if held else affinity.mask, order.cpus, self._kernel.now_ns())
+        who = order.pid, tid, order.start_ns, leader, affinity.cgroup.name
+        pin = new_pin(*who, held.old if held else affinity.mask, order.cpus, self._kernel.now_ns())
+        self._note_leader(pin)
         # The kernel would take the mask's next CPU in rotation, whether or not that one is idle.
         if order.via is not None and {order.via} < order.cpus & affinity.free:
             return [replace(pin, new=frozenset({order.via})), pin]
@@ -183,7 +234,7 @@ class Keeper:
         """Write masks that are in the ledger, and return how many. The checks come last."""
         kernel, pin = self._kernel, steps[-1]
         affinity = read_affinity(kernel, pin.pid, pin.tid)
-        stat = self._stat(pin)
+        stat = living(kernel, pin)
         if not affinity or not stat or stat.policy not in FAIR_POLICIES:
             return 0
         if kernel.clips_masks and not pin.new <= affinity.free:
@@ -201,13 +252,20 @@ class Keeper:
             self.held[pin.tid], self._seen[pin.tid] = pin, affinity
         for passed in steps[:-1]:
             passed.until_ns = kernel.now_ns() + FORK_NS
-        stat = kernel.stat(pin.tid, pin.tid)
-        if stat and stat.start_ns != pin.start_ns:  # the id changed hands just before the move
-            status = kernel.status(pin.tid)
-            for step in steps:
-                step.pid, step.start_ns = status.pid if status else step.pid, stat.start_ns
-            self.held.pop(pin.tid, None)
+        self._check_id(steps)
         return len(steps)
+
+    def _check_id(self, steps: list[Pin]) -> None:
+        """If the id changed hands during a move, either of its owners may have had the masks."""
+        tid = steps[0].tid
+        stat = self._kernel.stat(tid, tid)
+        if stat and stat.start_ns != steps[0].start_ns:
+            pid = status.pid if (status := self._kernel.status(tid)) else tid
+            self._pins += [
+                replace(pin, pid=pid, start_ns=stat.start_ns, process_start_ns=stat.start_ns)
+                for pin in steps
+            ]
+            self.held.pop(tid, None)
 
     def _write(self, pin: Pin) -> bool:
         try:
@@ -220,16 +278,29 @@ class Keeper:
         return True
 
     def _release(self, pin: Pin) -> bool:
-        """Take our mask off a thread, if it still has it. False if that must be tried again."""
-        kernel = self._kernel
-        self._follow_exec(pin)
-        if (held := self.held.get(pin.tid)) and held.start_ns == pin.start_ns:
+        """Take our mask off a thread, if it has it. False if the entry is still needed."""
+        kernel, held = self._kernel, self.held.get(pin.tid)
+        if held and held.start_ns == pin.start_ns and kernel.affinity(pin.tid) == held.new:
             return True  # it has moved on to another class
         online = kernel.online() if kernel.clips_masks else None
         affinity = read_affinity(kernel, pin.pid, pin.tid)
-        stat = self._stat(pin)
-        if not affinity or not stat or stat.kernel_thread or not affinity.shows(pin.new):
+        stat = living(kernel, pin)
+        if not affinity or not stat or stat.kernel_thread:
             return True
+        if held and held.start_ns == pin.start_ns and affinity.shows(held.new):
+            return True
+        if ours := affinity.shows(pin.new):
+            if not self._widen(pin, online):
+                return False
+            if held and held.start_ns == pin.start_ns:
+                del self.held[pin.tid]
+        # A visit to one CPU can look like our mask, so a watch outlasts a release.
+        if ours and pin not in self._write_backs:
+            return True
+        return not self._write_backs.expected(pin, affinity.mask, kernel.now_ns())
+
+    def _widen(self, pin: Pin, online: CpuSet | None) -> bool:
+        kernel = self._kernel
         if self._only_uid is not None:
             status = kernel.status(pin.tid)
             if status and self._only_uid not in (status.uid, status.effective_uid):
@@ -262,15 +333,6 @@ class Keeper:
         if short := [tid for tid, pin in self._clipped.items() if not usable <= pin.new]:
             self._pins += [self._clipped.pop(tid) for tid in short]
             self._heirs = Heirs(self._kernel)  # theirs may be older than the last sweep
-
-    def _follow_exec(self, pin: Pin) -> None:
-        """A thread that calls `exec` keeps its mask, but takes its leader's id and start time."""
-        if pin.tid != pin.pid and not self._stat(pin):
-            leader = self._kernel.stat(pin.pid, pin.pid)
-            # A leader from the very tick of an heir's birth may be a later owner of the id.
-            latest_ns = min(pin.start_ns, pin.since_ns - TICK_NS)
-            if leader and leader.start_ns <= latest_ns and leader.name != pin.program:
-                pin.tid, pin.start_ns = pin.pid, leader.start_ns
 
     def _record(self) -> None:
         try:

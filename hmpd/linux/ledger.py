@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from hmpd.cpulist import format_cpus, parse_cpus
 from hmpd.errors import InputError
 from hmpd.linux.kernel import Kernel
+from hmpd.linux.procfs import TICK_NS, Stat
 from hmpd.linux.runtime import trusts
 from hmpd.model import CpuSet
 
@@ -39,6 +40,26 @@ class Pin:
     new: CpuSet
     since_ns: int  # any heir not yet found started after this,
     until_ns: int | None = None  # and, once the thread is released, before this
+    process_start_ns: int = 0
+    group: int | None = None  # its process group
+    child_faults: int = 0  # its process's, when the pin began
+    leader_alike: bool = False  # someone else had given its process's leader the same mask
+
+
+def new_pin(
+    pid: int,
+    tid: int,
+    start_ns: int,
+    leader: Stat,
+    cgroup: str,
+    old: CpuSet,
+    new: CpuSet,
+    since_ns: int,
+) -> Pin:
+    pin = Pin(pid, tid, start_ns, leader.name, leader.session, cgroup, old, new, since_ns)
+    pin.process_start_ns, pin.group = leader.start_ns, leader.group
+    pin.child_faults = leader.child_faults if leader.start_ns < since_ns else 0
+    return pin
 
 
 class Stored(NamedTuple):
@@ -53,6 +74,9 @@ class Store(Protocol):
 
     def write(self, data: bytes) -> None: ...
 
+    def intact(self) -> bool:
+        """Whether it is as it was last read or written."""
+
     def remove(self) -> None: ...
 
     def set_aside(self) -> Path: ...
@@ -61,6 +85,7 @@ class Store(Protocol):
 class LedgerFile:
     def __init__(self, runtime_dir: Path) -> None:
         self.path = runtime_dir / "ledger.json"
+        self._known: tuple[int, ...] | None = None
 
     def __str__(self) -> str:
         return str(self.path)
@@ -76,6 +101,7 @@ class LedgerFile:
             found = os.fstat(file.fileno())
             if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 raise InputError(f"{self}: other users can write to it, so it proves nothing")
+            self._known = _version(found)
             trusted = trusts(found.st_uid, self.path.parent)
             return Stored(file.read(MAX_BYTES + 1), None if trusted else found.st_uid)
 
@@ -87,13 +113,25 @@ class LedgerFile:
                 owner = self.path.parent.stat().st_uid
                 os.fchown(file.fileno(), owner, -1)
             file.write(data)
+        written = _version(draft.lstat())
         draft.replace(self.path)
+        self._known = written
+
+    def intact(self) -> bool:
+        try:
+            return _version(self.path.lstat()) == self._known
+        except OSError:
+            return False
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
 
     def set_aside(self) -> Path:
         return self.path.replace(self.path.with_suffix(".unusable"))
+
+
+def _version(file: os.stat_result) -> tuple[int, ...]:
+    return file.st_ino, file.st_size, file.st_mtime_ns
 
 
 def encode(pins: Sequence[Pin], kernel: Kernel) -> bytes:
@@ -109,6 +147,10 @@ def encode(pins: Sequence[Pin], kernel: Kernel) -> bytes:
             "new": format_cpus(pin.new),
             "since_ns": pin.since_ns,
             "until_ns": pin.until_ns,
+            "process_start_ns": pin.process_start_ns,
+            "group": pin.group,
+            "child_faults": pin.child_faults,
+            "leader_alike": pin.leader_alike,
         }
         for pin in pins
     ]
@@ -140,11 +182,16 @@ def _pin(entry: Any, kernel: Kernel) -> Pin:
     pid, tid = (_number(entry, key, 1, _MAX_ID) for key in ("pid", "tid"))
     start_ns, since_ns = (_number(entry, key, 0, _MAX_NS) for key in ("start_ns", "since_ns"))
     old, new = (_cpus(entry, key, kernel.possible) for key in ("old", "new"))
-    held = entry.get("until_ns") is None
-    until_ns = None if held else _number(entry, "until_ns", 0, _MAX_NS)
     program, cgroup = (_field(entry, key, str) for key in ("program", "cgroup"))
     session = _number(entry, "session", 0, _MAX_ID)
-    return Pin(pid, tid, start_ns, program, session, cgroup, old, new, since_ns, until_ns)
+    pin = Pin(pid, tid, start_ns, program, session, cgroup, old, new, since_ns)
+    # Without the field: a leader from the very tick of an heir's birth may be a later one.
+    pin.process_start_ns = start_ns if tid == pid else max(0, min(start_ns, since_ns - TICK_NS))
+    for key in "until_ns", "process_start_ns", "group", "child_faults":
+        if entry.get(key) is not None:
+            setattr(pin, key, _number(entry, key, 0, _MAX_NS))
+    pin.leader_alike = "leader_alike" in entry and _field(entry, "leader_alike", bool)
+    return pin
 
 
 def _field(table: Any, key: str, kind: type) -> Any:

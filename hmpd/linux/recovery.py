@@ -5,7 +5,6 @@ from pathlib import Path
 
 from hmpd.errors import HmpdError, InputError
 from hmpd.linux import ledger
-from hmpd.linux.heirs import FORK_NS
 from hmpd.linux.keeper import NEEDS_SYS_NICE, Keeper
 from hmpd.linux.kernel import Kernel, LinuxKernel
 from hmpd.linux.ledger import LedgerFile, Pin, Store
@@ -25,16 +24,16 @@ def restore(runtime_dir: Path) -> int:
     if not (store.path.exists() or store.path.is_symlink()):
         return 0
     with exclusive(runtime_dir):
-        return undo(LinuxKernel(), store)
+        released = undo(LinuxKernel(), store)
+        if store.path.exists():
+            log.warning("%s cannot be removed; delete it when you can, as it is now stale", store)
+        return released
 
 
 def undo(kernel: Kernel, store: Store) -> int:
     keeper = Keeper(kernel, store)
     pins, only_uid = _load(kernel, store)
     keeper.take_over(pins, only_uid)
-    if pins:
-        keeper.sweep()
-        kernel.sleep(FORK_NS / 1e9)  # an heir that a full disk kept unrecorded may be forking
     if stuck := keeper.close():
         why = NEEDS_SYS_NICE if only_uid is None else f"{store} is a file of user {only_uid}"
         raise HmpdError(f"cannot release {describe(stuck)}: {why}")

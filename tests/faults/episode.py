@@ -15,7 +15,7 @@ from hmpd.policy.cmac import Cmac
 from hmpd.ports import Policy
 from tests.faults.fake_kernel import Death, FakeKernel
 from tests.faults.faults import Faults
-from tests.faults.invariants import Invariants
+from tests.faults.invariants import RACE_CALLS, Invariants
 from tests.faults.world import CGROUPS, CLAIMANT, INIT, POSSIBLE, SHELL, SPARE_CPU, World
 
 STEPS = 9
@@ -61,8 +61,11 @@ class Episode:
         self.kernel = kernel = calm_kernel(isolated, remembers_masks=random.random() < 0.5)
         self.world = world = kernel.world
         kernel.clips_masks = world.clips_masks = not world.remembers_masks  # both ended with 6.2
-        workers = [world.spawn(SHELL, n, random.choice(CGROUPS), busy=True) for n in "abc"]
-        world.clone(workers[0], thread=True)
+        runner = world.spawn(SHELL, random.choice(("script", "script", "tini")))
+        workers = [world.spawn(SHELL, n, random.choice(CGROUPS), busy=True) for n in "ab"]
+        workers.append(self._start_under(runner))
+        for _ in range(random.randint(1, 2)):
+            world.clone(workers[0], thread=True)
         odd_one = world.spawn(SHELL, "odd", busy=True)
         match random.randrange(3):
             case 0:
@@ -72,7 +75,7 @@ class Episode:
             case 2:
                 odd_one.process.lock_limit = mark_for(kernel, CLAIMANT)
         world.advance(10**9)
-        self.faults, self.invariants = Faults(kernel, random), Invariants(kernel)
+        self.faults, self.invariants = Faults(kernel, random, runner), Invariants(kernel, runner)
         self.policy = Cmac if seed % 16 == 0 else Reckless
         rules = (Rule(program="b", place="big"),) * random.randrange(2)
         self.settings = Settings(learning=LearningSettings(seed=seed), rule=rules)
@@ -80,7 +83,17 @@ class Episode:
         self.backend = self.loop = None
         self.calm_calls = random.choice((15, 60, 250, 10**9))  # between faults within a step
         self.next_fault = self.struck_at = 0
-        kernel.on_call, kernel.on_set = self._maybe_strike, self.invariants.before_set
+        self.target = None  # the process that the next fault within a step befalls
+        kernel.on_call, kernel.on_set = self._maybe_strike, self._before_set
+
+    def _start_under(self, runner):
+        """A worker in the session of its parent, which may adopt orphans."""
+        runner.process.subreaper = runner.name == "tini" or self.random.random() < 0.7
+        worker = self.world.clone(runner, thread=False)
+        worker.name, worker.busy = "c", True
+        if self.random.random() < 0.4:
+            worker.process.group = worker.tid
+        return worker
 
     def run(self):
         self._recover()
@@ -91,7 +104,7 @@ class Episode:
             self._as_daemon(self._step if self.backend else self._recover)
         self._interval()
         if self.backend:
-            self._as_daemon(self.backend.close if self.random.random() < 0.6 else self._die)
+            self._as_daemon(self._close if self.random.random() < 0.6 else self._die)
         crashed = self.backend is None
         if crashed:
             self._interval()
@@ -111,7 +124,17 @@ class Episode:
         if world.in_step and world.calls >= self.next_fault:
             self.next_fault = world.calls + 1 + int(self.random.expovariate(1 / self.calm_calls))
             self.struck_at = world.calls
-            self.faults.strike()
+            self.faults.strike(self.target)
+            self.target = None
+
+    def _before_set(self, task, cpus):
+        """Races are about the process whose mask has just been written, so faults seek it out."""
+        self.invariants.before_set(task, cpus)
+        if self.random.random() < 10 / self.calm_calls:
+            self.next_fault, self.target = (
+                self.world.calls + self.random.randint(1, 3),
+                task.process,
+            )
 
     def _as_daemon(self, action):
         self.world.in_step, self.world.step_began_at = True, self.world.calls
@@ -120,7 +143,17 @@ class Episode:
         except Death:
             self.backend = None
             self.invariants.after_death()
-        self.world.in_step = False
+        self.world.in_step = self.world.undoing = False
+        self.faults.daemon_alive = self.backend is not None
+
+    def _close(self):
+        self._begin_undoing()
+        self.backend.close()
+
+    def _begin_undoing(self):
+        self.world.undoing = True
+        for task in self.world.tasks.values():
+            task.saved = None
 
     def _die(self):
         raise Death
@@ -128,8 +161,10 @@ class Episode:
     def _recover(self):
         """Start the daemon, perhaps after `hmpd restore`."""
         if self.random.random() < 0.3:
+            self._begin_undoing()
             with suppress(recovery.HmpdError):
                 recovery.undo(self.kernel, self.kernel)
+            self.world.undoing = False
         self.invariants.at_start()
         roots = [pid for pid in self.roots if pid in self.world.processes]
         with suppress(recovery.InputError):  # one of them has just exited
@@ -154,6 +189,10 @@ class Episode:
         decision = self.loop.step(sample)
         if self.loop.fault and not isinstance(self.loop.fault, RecklessError):
             raise self.loop.fault
+        if self.random.random() < 0.15:  # deciding takes longer than any one call
+            self.world.calls += RACE_CALLS
+            self.struck_at = self.world.calls
+            self.faults.strike()
         self.backend.apply(decision.masks)
         steady = self.struck_at <= self.world.step_began_at and not forking
         self.invariants.after_step(decision, began_ns, steady)
@@ -164,6 +203,8 @@ class Episode:
         for process in denied:
             process.denied = False
         self.kernel.writes_left = None
+        if denied and self.kernel.ledger_deleted:
+            self.invariants.after_loss()
         if crashed or denied or self.kernel.ledger:
             assert crashed or denied or self.kernel.recorded(), "rule 4: an empty ledger was left"
             recovery.undo(self.kernel, self.kernel)

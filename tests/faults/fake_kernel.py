@@ -39,12 +39,14 @@ class FakeKernel:
         self.isolated = world.isolated
         self.on_call = self.on_set = lambda *arguments: None
         self.ledger = None
+        self.ledger_deleted = False  # by someone else, and not written since
         self.disk_full = False
         self.refusals = 0  # moves still to refuse
         self.writes_left = None  # before the daemon dies, counting before and after each
         self.counter_fault = None
         self.open_counters = 0
         self.asked = Counter()
+        self._forks_by_last_id = {}
 
     def _call(self, name):
         self.asked[name] += 1
@@ -99,7 +101,13 @@ class FakeKernel:
 
     def last_id(self):
         self._call("last_id")
-        return self.world.last_id
+        world = self.world
+        # A limit that docs/safety.md states: the ids have gone round to the very same one.
+        if self._forks_by_last_id.get(world.last_id, world.forks) != world.forks:
+            for task in world.tasks.values():
+                task.late |= task.setter == "hmpd" and not task.pinned
+        self._forks_by_last_id.setdefault(world.last_id, world.forks)
+        return world.last_id
 
     def pids(self):
         self._call("pids")
@@ -136,6 +144,8 @@ class FakeKernel:
             task.policy,
             task.kernel_thread,
             task.vcpu,
+            group=process.group,
+            ignores_children=process.ignores_children,
         )
 
     def status(self, tid):
@@ -178,6 +188,8 @@ class FakeKernel:
         self.on_set(task, cpus)
         self.world.set_mask(task, cpus, "hmpd")
         self._may_die()
+        if len(cpus) == 1:
+            self._call("migration")  # the call waits for it, with the mask already set
 
     # The ledger's store.
 
@@ -189,12 +201,15 @@ class FakeKernel:
         self._may_die()
         if self.disk_full:
             raise _error(errno.ENOSPC)
-        self.ledger = data
+        self.ledger, self.ledger_deleted = data, False
         self._may_die()
+
+    def intact(self):
+        return self.ledger is not None
 
     def remove(self):
         self._may_die()
-        self.ledger = None
+        self.ledger, self.ledger_deleted = None, False
 
     def set_aside(self):
         raise AssertionError(f"hmpd cannot read its own ledger: {self.ledger}")

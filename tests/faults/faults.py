@@ -4,22 +4,32 @@ import os
 from dataclasses import replace
 
 from hmpd.linux.procfs import TICK_NS
-from tests.faults.world import CGROUPS, CLAIMANT, CLASSES, POSSIBLE, PRESENT, SHELL
+from tests.faults.world import CGROUPS, CLASSES, POSSIBLE, PRESENT, SHELL
 
-MAX_TASKS = 18
+MAX_TASKS = 19
+LONGEST_VISIT_NS = 25 * 10**9
 RESHAPE_CALLS = 12  # cpusets and hotplug do not change twice within one reading of a mask
 USER_MASKS = (*CLASSES, POSSIBLE, *map(frozenset, ({1, 2}, {0, 5}, {3, 6}, {4})))
 CPUSETS = tuple(map(frozenset, (range(6), range(4), range(1, 5), {0, 1}, {0, 4})))
 
 
 class Faults:
-    def __init__(self, kernel, random):
+    def __init__(self, kernel, random, runner):
+        self.runner = runner  # a script or a supervisor, which started one of the workers
         self.kernel, self.world, self.random = kernel, kernel.world, random
         self.rates = rates = {
             self.fork: 6,
             self.slow_fork: 2,
             self.start_thread: 4,
             self.daemonize: 2,
+            self.leave_orphan: 3,
+            self.new_session: 1,
+            self.become_subreaper: 1,
+            self.ignore_children: 1,
+            self.exec: 3,
+            self.visit_cpus: 4,
+            self.runner_starts_bystander: 2,
+            self.delete_ledger: 1,
             self.exit: 4,
             self.reuse_id: 3,
             self.nap_or_wake: 3,
@@ -40,11 +50,16 @@ class Faults:
             f for f, rate in rates.items() if self.random.random() < 0.7 for _ in range(rate)
         ]
         self.happened = set()
+        self.daemon_alive = False
 
-    def strike(self):
-        victims = [t for t in self.world.tasks.values() if t.tid > CLAIMANT and not t.kernel_thread]
+    def strike(self, process=None):
+        victims = [t for t in self.world.tasks.values() if t.tid > self.runner.tid]
+        victims = [t for t in victims if not t.kernel_thread and process in (None, t.process)]
         if victims and self._deck:
             carriers = [task for task in victims if task.setter == "hmpd"]
+            visitors = [task for task in victims if task.saved]
+            if visitors and self.random.random() < 0.4:
+                self.visit_cpus(self.random.choice(visitors))  # as well as what follows
             victim = self.random.choice(self.random.choice((victims, carriers or victims)))
             fault = self.random.choice(self._deck)
             self.happened.add(fault.__name__)
@@ -67,14 +82,53 @@ class Faults:
 
     def daemonize(self, task):
         if middle := self.fork(task):
-            middle.process.session = middle.tid
+            middle.process.session = middle.process.group = middle.tid
             self.fork(middle)
             self.world.exit(middle)
 
+    def leave_orphan(self, task):
+        """`sh -c 'sleep 20 &'`"""
+        if middle := self.fork(task):
+            self.fork(middle)
+            self.world.exit(middle)
+
+    def new_session(self, task):
+        process = task.process
+        if process.group != process.pid:
+            process.session = process.group = process.pid
+
+    def become_subreaper(self, task):
+        task.process.subreaper = True
+
+    def ignore_children(self, task):
+        task.process.ignores_children = True
+
+    def exec(self, task):
+        leader = self.world.tasks[task.process.pid]
+        if self._may_end(task.process.threads.values()) and not task.vcpu:
+            name = self.random.choice((leader.name, f"program-{self.world.calls}"))
+            # A limit that docs/safety.md states: the leader may have had this very mask.
+            task.excused |= task is not leader and leader.chose
+            self.world.exec(task, name)
+
+    def visit_cpus(self, task):
+        """Save a mask of hmpd's, go from CPU to CPU, and write it back."""
+        world = self.world
+        saved = task.saved
+        if not saved and task.pinned and not task.excused and len(world.visible(task)) > 1:
+            saved = task.asked == world.visible(task) and (task.asked, world.now_ns)
+        # Limits that docs/safety.md states: hmpd has gone, or the visit is too long.
+        if not saved or world.undoing or world.now_ns > saved[1] + LONGEST_VISIT_NS:
+            task.saved = None
+        elif task.saved and self.random.random() < 0.7:
+            self._set_mask(task, saved[0], "hmpd")
+            task.late, task.hands_off, task.wrote_back = world.in_step, False, True
+        else:
+            self._set_mask(task, frozenset({self.random.choice(sorted(world.free(task)))}))
+            task.saved, task.hands_off = saved, False
+
     def exit(self, task):
-        # A limit that docs/safety.md states: one born as its parent is released must be seen.
-        dying = task.process.threads.values() if task.tid == task.process.pid else [task]
-        if not any(t.late and t.setter == "hmpd" for t in dying):
+        if self._may_end(task.process.threads.values() if task.tid == task.process.pid else [task]):
             self.world.exit(task)
 
     def reuse_id(self, task):
@@ -90,7 +144,8 @@ class Faults:
         task.busy = not task.busy and bool(self.world.visible(task))
 
     def user_sets_mask(self, task):
-        before, held = self.world.visible(task), task.pinned and not task.process.denied
+        before = self.world.visible(task)
+        held = task.pinned and not (task.process.denied or task.wrote_back)
         self._set_mask(task, self.random.choice(USER_MASKS))
         clear = not self.world.in_step and self.world.reshaped_at < self.world.step_began_at
         task.hands_off = held and clear and before != self.world.visible(task)
@@ -99,6 +154,15 @@ class Faults:
         """`taskset -c 4-5 sleep`, from a shell that has nothing to do with hmpd."""
         if child := self.fork(self.world.tasks[SHELL]):
             self._set_mask(child, self.random.choice(CLASSES))
+
+    def runner_starts_bystander(self, _):
+        """The same from a script, which may share a worker's session and process group."""
+        if child := self.fork(self.runner):
+            self._set_mask(child, self.random.choice(CLASSES))
+
+    def delete_ledger(self, _):
+        if self.kernel.ledger and self.daemon_alive and not self.world.in_step:
+            self.kernel.ledger, self.kernel.ledger_deleted = None, True
 
     def turn_real_time(self, task):
         task.policy = self.random.choice((os.SCHED_FIFO, os.SCHED_OTHER))
@@ -133,13 +197,18 @@ class Faults:
     def doom_daemon(self, _):
         self.kernel.writes_left = self.random.randrange(8)
 
-    def _set_mask(self, task, cpus):
+    def _may_end(self, tasks):
+        """A limit that docs/safety.md states: one born as its parent is released must be seen."""
+        return not any(task.late and task.setter == "hmpd" for task in tasks)
+
+    def _set_mask(self, task, cpus, setter="user"):
         if cpus & self.world.free(task) and task not in self.world.forking:
-            self.world.set_mask(task, cpus, "user")
+            self.world.set_mask(task, cpus, setter)
             task.changed_at = self.world.calls
 
     def _may_reshape(self):
         if allowed := self.world.calls - self.world.reshaped_at > RESHAPE_CALLS:
             for task in self.world.tasks.values():
                 task.hands_off = False  # the two together look like the kernel's doing
+                task.saved, task.established = None, False
         return allowed

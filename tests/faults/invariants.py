@@ -10,21 +10,32 @@ RACE_CALLS = 3  # sched_setaffinity takes only a number, so no check can be its 
 
 
 class Invariants:
-    def __init__(self, kernel):
-        self.kernel, self.world = kernel, kernel.world
+    def __init__(self, kernel, runner):
+        self.kernel, self.world, self.runner = kernel, kernel.world, runner.process
+        self.originals = set(self.world.tasks.values())  # older than every pin, so never heirs
+        self.listed, self.listed_pids = set(), set()  # every id that has been in the ledger
         self.written = set()  # every mask that hmpd has set, or died meaning to
         self.strangers = []  # pinned in this step because an id changed hands
         self.pinned_at = {}  # the number of the call, by id
         self.pins = 0
+        self.runners_group = set()  # every process that has been in it
+        self._note_runners_group()
 
     def before_set(self, task, cpus):
-        raced = self.world.calls - task.changed_at <= RACE_CALLS
+        widening = self.world.calls - self.pinned_at.get(task.tid, -99) <= RACE_CALLS
+        raced = self.world.calls - task.changed_at <= (0 if widening else RACE_CALLS)
+        # Between the two writes of a move, only the mask is looked at again.
+        raced |= widening and (
+            task in self.strangers or task.pinned or len(self.world.visible(task)) == 1
+        )
         if cpus >= self.world.boot_mask:
             self._before_release(task, cpus, raced)
             if self.world.clips_masks and not self.world.online >= PRESENT:
                 self.written.add(cpus & self.world.online)
             return
         self.pins += 1
+        self._note_runners_group()
+        self.listed.add(task.tid)
         self.written.add(cpus)
         self.pinned_at[task.tid] = self.world.calls
         if raced:
@@ -56,33 +67,77 @@ class Invariants:
         visible, free = world.visible(task), world.free(task)
         # Whether an id changed hands just before a pin or just after it cannot be told.
         close_call = 0 < task.born_at - self.pinned_at.get(task.tid, -99) <= RACE_CALLS
+        if task in self.originals and task.established and task.tid not in self.listed:
+            return not visible >= free - world.isolated
+        self._note_ledger()
         suspect = close_call or self._kin(task.process)
         like_ours = suspect and any(visible == mask & free for mask in self.written)
         return not (like_ours or visible >= free - world.isolated)
 
     def _kin(self, process):
         """Whether it could descend from a pinned thread, for all that /proc can tell."""
-        if process.pid not in (INIT, SHELL):
+        if process.ppid == self.runner.pid and self._like_an_orphan(process):
+            return True
+        if process.pid not in (INIT, SHELL, self.runner.pid):
             planned = any(pin["pid"] == process.pid for pin in self.kernel.recorded())
             return process.kin or planned or self._kin(self.world.processes[process.ppid])
         return False
 
+    def _like_an_orphan(self, process):
+        """A limit that docs/safety.md states, about the runner's own children."""
+        self._note_runners_group()
+        return self.world.tasks[self.runner.pid].name == "tini" or any(
+            (other.kin or other.pid in self.listed_pids)
+            and (other.has_forked or other.ignores_children)
+            for other in self.runners_group - {process}
+        )
+
+    def _note_runners_group(self):
+        processes = self.world.processes.values()
+        self.runners_group.update(p for p in processes if p.group == self.runner.group)
+
     def _orphaned(self, process):
         """Whether it or a forebear was."""
-        parent = self.world.processes.get(process.ppid)
-        return process.ppid == INIT or (process.ppid > SHELL and self._orphaned(parent))
+        return any(forebear.adopted for forebear in self.world.lineage(process))
+
+    def _untraceable(self, task):
+        """A limit that docs/safety.md states: an orphan that passes for its adopter's own child."""
+        world = self.world
+        for orphan in world.lineage(task.process):
+            adopter = world.processes.get(orphan.ppid)
+            if orphan.adopted and adopter.pid != INIT and world.tasks[adopter.pid].name != "tini":
+                source_gone = world.processes.get(task.source.pid) is not task.source
+                if orphan.group == orphan.pid or (orphan.group == adopter.group and source_gone):
+                    return True
+        return False
+
+    def _excuse_orphans(self):
+        for task in self.world.tasks.values():
+            task.excused |= task.setter == "hmpd" and not task.pinned and self._untraceable(task)
 
     def after_step(self, decision, began_ns, steady):
         """`steady` says that nothing happened during the step itself."""
         sample = decision.sample
         self.strangers.clear()
+        self._excuse_orphans()
+        assert not (self.kernel.ledger_deleted and self._held()), (
+            "rule 4: the ledger stayed deleted"
+        )
         assert decision.mode is not Mode.FAULT or not decision.masks, "a failed policy holds masks"
         for task in self.world.tasks.values():
             if task.setter == "hmpd" and not (task.process.denied or task.excused):
                 held = task.pinned and task.tid in decision.masks
                 assert held or task.born_ns > began_ns or task.late, "rule 3: a mask was left"
+            task.established |= steady and task.setter == "user"
         for thread in sample.threads:
             self._check_sampled(thread, decision, steady)
+
+    def _held(self):
+        return [
+            t
+            for t in self.world.tasks.values()
+            if t.pinned and not (t.process.denied or t.excused or t.late)
+        ]
 
     def _check_sampled(self, thread, decision, steady):
         elapsed_ns = round(decision.sample.elapsed_s * 1e9)
@@ -95,7 +150,7 @@ class Invariants:
         assert not (decision.sample.gap and counts), "counted across a suspend"
         if steady:
             task, reason = self.world.tasks[thread.tid], decision.reasons.get(thread.tid)
-            if thread.allowed is not None and not task.excused:
+            if thread.allowed is not None and not (task.excused or task.late):
                 assert task.setter == "user", "rule 3: took its own mask for the user's"
             if task.hands_off:
                 assert reason is Reason.TAKEN_OVER, "rule 2: missed a user's change"
@@ -107,8 +162,24 @@ class Invariants:
             # The entry that led to an orphan may have been in memory alone.
             lost = self.kernel.disk_full and task.setter == "hmpd" and not task.pinned
             task.excused |= task in self.strangers or (lost and self._orphaned(task.process))
+            task.established = False
+        if self.kernel.ledger_deleted:
+            self.after_loss()
         self.kernel.open_counters = 0
-        self.written.update(parse_cpus(pin["new"]) for pin in self.kernel.recorded())
+        self._note_ledger()
+
+    def _note_ledger(self):
+        for pin in self.kernel.recorded():
+            self.written.add(parse_cpus(pin["new"]))
+            self.listed.add(pin["tid"])
+            self.listed_pids.add(pin["pid"])
+
+    def after_loss(self):
+        """The daemon has gone before it could replace a deleted ledger."""
+        self.kernel.ledger_deleted = False
+        for task in self.world.with_copies():
+            task.excused |= task.setter == "hmpd"
+            task.saved = None
 
     def at_start(self):
         for task in self.world.tasks.values():
@@ -118,6 +189,7 @@ class Invariants:
             task.excused |= task.setter is None and not task.mask >= whole
 
     def at_end(self):
+        self._excuse_orphans()
         assert self.kernel.ledger is None, "rule 4: the ledger outlived its pins"
         assert self.kernel.open_counters == 0, "counters were left open"
         for task in self.world.tasks.values():

@@ -2,10 +2,9 @@ import re
 
 import pytest
 
-from hmpd.core import guard
-from hmpd.linux import affinity, facts, heirs, keeper, recovery
 from tests.faults.episode import run_seed
 from tests.faults.kills import kill_repeatedly
+from tests.faults.mutants import MUTANTS, first_catch, mutated_code
 from tests.support.puppet import needs_two_cpus
 
 SEEDS = 300
@@ -18,42 +17,31 @@ def test_the_rules_hold_through_every_kind_of_fault():
     assert sum(episode.invariants.pins for episode in episodes) > 3 * SEEDS
 
 
-def test_a_process_that_takes_the_id_of_an_heirs_leader_keeps_its_users_mask():
-    assert run_seed(88002).invariants.pins
-
-
 def test_a_seed_repeats_exactly():
     first, second = run_seed(7), run_seed(7)
     assert (first.kernel.asked, first.world.now_ns) == (second.kernel.asked, second.world.now_ns)
 
 
-def grant_anything(self, wanted, touchable, machine):
-    return dict(wanted)
+@pytest.mark.parametrize("mechanism", MUTANTS)
+def test_each_mutant_still_fits_the_code(mechanism):
+    mutant = MUTANTS[mechanism]
+    assert mutated_code(mutant).co_freevars == mutant.function.__code__.co_freevars
 
 
-SABOTAGE = {
-    "the guard objects to nothing": (guard, "_objection", lambda thread: None, "rule [15]"),
-    "the guard grants any CPU": (guard.Guard, "grant", grant_anything, "rule 1"),
-    "the guard forgets a user's change": (guard, "MAX_REMEMBERED", 0, "rule 2"),
-    "claims are ignored": (facts, "claimed_by_another", lambda *_: False, "rule 5"),
-    "any mask passes for ours": (affinity.Affinity, "shows", lambda *_: True, "rules? [123]"),
-    "heirs are not looked for": (heirs._Family, "entries", lambda *_: [], "rule [34]"),
-    "orphans are not looked for": (heirs._Family, "_adopted", lambda *_: False, "rule [34]"),
-    "the mask alone makes an heir": (heirs._Family, "_adopted", lambda *_: True, "undid a user"),
-    "slow forks are not waited for": (keeper, "FORK_NS", 0, "rule [34]"),
-    "pins are not written first": (keeper.Keeper, "_record", lambda _: None, "not in the ledger"),
-    "the ledger is not read back": (recovery, "_load", lambda *_: ([], None), "rule [34]"),
-}
-
-
-@pytest.mark.parametrize("sabotage", SABOTAGE)
-def test_the_checks_bite(sabotage, monkeypatch):
-    *patch, rule = SABOTAGE[sabotage]
-    monkeypatch.setattr(*patch)
-    with pytest.raises(AssertionError, match=rule) as failure:
-        for seed in range(SEEDS):
-            run_seed(seed)
-    assert re.search(rf"soak --seed {seed}$", failure.value.__notes__[0])
+@pytest.mark.parametrize(
+    ("mechanism", "rule"),
+    {
+        "the guard's objections": "rule [15]",
+        "the check for a foreign mask before a pin": "rule [12]",
+        "following exec": "rule [34]",
+        "looking for heirs": "rule [34]",
+        "requiring more of an orphan than the mask": "undid a user",
+        "writing the ledger first": "not in the ledger",
+    }.items(),
+)
+def test_the_simulation_names_the_rule_that_a_mutant_breaks(mechanism, rule):
+    """`make soak-mutants` tries them all."""
+    assert re.search(rule, first_catch(MUTANTS[mechanism], SEEDS)[1])
 
 
 @pytest.mark.real

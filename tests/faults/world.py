@@ -24,6 +24,11 @@ class Process:
     ppid: int
     session: int
     cgroup: str = "/"
+    group: int = 0
+    subreaper: bool = False
+    adopted: bool = False
+    ignores_children: bool = False
+    has_forked: bool = False
     lock_limit: int | None = None
     denied: bool = False  # hmpd may not change its masks
     kin: bool = False  # it or a forebear has had a mask of hmpd's, or it is an orphan
@@ -53,6 +58,11 @@ class Task:
     late: bool = False  # it inherited a mask while hmpd was in the middle of a step
     pinned: bool = False  # by hmpd itself, not by inheritance
     hands_off: bool = False  # the user changed the mask that hmpd held
+    source: Process | None = None  # whose pin its mask came from
+    saved: tuple | None = None  # hmpd's mask, which it will write back, and when it read that
+    wrote_back: bool = False  # so hmpd may no longer be holding its mask
+    chose: bool = False  # its user has set its mask at some time
+    established: bool = False  # hmpd has had a whole step in which to see its user's mask
     excused: bool = False  # its mask is one of the limits that docs/safety.md states
 
 
@@ -74,6 +84,7 @@ class World:
         self.forking = {}  # by parent: when the fork ends, and the copy that it began with
         self.freed = {}  # ids that could be used again, with when they were first taken
         self.in_step = False
+        self.undoing = False  # hmpd is stopping, or this is `restore`
         self.step_began_at = 0
 
     def free(self, task):
@@ -85,7 +96,7 @@ class World:
     def spawn(self, ppid, name, cgroup="/", **traits):
         """A process with the mask that every process begins with."""
         pid = self._next_id()
-        process = self.processes[pid] = Process(pid, ppid, pid, cgroup)
+        process = self.processes[pid] = Process(pid, ppid, pid, cgroup, group=pid)
         mask = self.boot_mask if cgroup == "/" else self.cpusets[cgroup]
         return self._add(Task(pid, process, 0, name, mask, **traits))
 
@@ -94,10 +105,16 @@ class World:
             self.last_id, self.forks = tid - 1, self.forks + PID_MAX
         tid, process = self._next_id(), parent.process
         if not thread:
+            process.has_forked = True
             process = replace(process, pid=tid, ppid=process.pid, clock_ns=0, threads={})
+            process.subreaper = process.adopted = process.has_forked = False
+            process.reaped = 0
+            if process.ppid == SHELL:  # it has job control
+                process.group = tid
             self.processes[tid] = process
         child = replace(copy or parent, tid=tid, process=process, run_ns=0, wait_ns=0)
-        child.pinned = child.hands_off = child.vcpu = False
+        child.pinned = child.hands_off = child.vcpu = child.established = False
+        child.saved = None
         child.late = bool(copy) or self.in_step or (parent.late and parent.setter == "hmpd")
         if self.clips_masks and not child.setter and not child.mask <= self.online:
             child.excused |= not child.mask >= self.cpusets[process.cgroup] - self.isolated
@@ -107,15 +124,35 @@ class World:
         """A leader takes its process with it."""
         process = task.process
         for gone in list(process.threads.values()) if task.tid == process.pid else [task]:
-            del self.tasks[gone.tid], process.threads[gone.tid]
-            self.forking.pop(gone, None)
-            self.freed[gone.tid] = gone.start_ns
+            self._remove(gone)
         if not process.threads:
             del self.processes[process.pid]
-            self.processes[process.ppid].reaped += 1
+            adopter = self.processes[process.ppid]
+            adopter.reaped += not adopter.ignores_children
+            while not (adopter.subreaper or adopter.pid == INIT):
+                adopter = self.processes[adopter.ppid]
             for child in self.processes.values():
                 if child.ppid == process.pid:
-                    child.ppid, child.kin = INIT, True
+                    child.ppid, child.kin, child.adopted = adopter.pid, True, True
+
+    def exec(self, task, name):
+        """The caller keeps its mask, and takes the place of its leader. The other threads end."""
+        process, leader = task.process, self.tasks[task.process.pid]
+        for gone in list(process.threads.values()):
+            self._remove(gone)
+        del self.freed[leader.tid]
+        if task is not leader:
+            task.tid, task.start_ns, task.changed_at = leader.tid, leader.start_ns, self.calls
+            task.pinned = leader.pinned and task.setter == "hmpd" and task.asked == leader.asked
+            task.hands_off = task.established = False
+            task.late |= self.in_step
+        task.name, task.saved = name, None
+        self.tasks[task.tid] = process.threads[task.tid] = task
+
+    def lineage(self, process):
+        while process:
+            yield process
+            process = self.processes.get(process.ppid)
 
     def set_mask(self, task, cpus, setter):
         task.asked, task.mask = cpus, cpus & self.cpusets[task.process.cgroup]
@@ -125,14 +162,16 @@ class World:
         task.setter = None if cpus >= self.boot_mask else setter
         task.pinned = task.setter == "hmpd"
         task.process.kin |= task.pinned
-        task.late = False
+        task.late = task.established = task.wrote_back = False
+        task.source, task.saved = task.process, None
+        task.chose |= setter == "user"
         raced = task.pinned and self.calls - self.reshaped_at <= HOTPLUG_RACE_CALLS
         task.excused = clipped and (raced or (setter == "user" and not task.setter))
 
     def set_cpuset(self, cgroup, cpus):
         self.cpusets[cgroup] = cpus
         self.reshaped_at = self.calls
-        for task in self._with_copies():
+        for task in self.with_copies():
             if task.process.cgroup == cgroup:
                 if not self.remembers_masks:
                     self._wipe(task)
@@ -145,7 +184,7 @@ class World:
         for cgroup in CGROUPS[1:]:  # under version 2, each cpuset's effective CPUs follow
             if self.cpusets[cgroup] & changed:
                 self.set_cpuset(cgroup, self.cpusets[cgroup])
-        for task in self._with_copies():
+        for task in self.with_copies():
             if task.busy and not task.mask & cpus:  # a sleeper keeps a mask that it cannot use
                 self._wipe(task)
 
@@ -169,8 +208,13 @@ class World:
         self.finish_forks(end_ns)
         self.run(end_ns - self.now_ns)
 
-    def _with_copies(self):
+    def with_copies(self):
         return [*self.tasks.values(), *(copy for _, copy in self.forking.values())]
+
+    def _remove(self, task):
+        del self.tasks[task.tid], task.process.threads[task.tid]
+        self.forking.pop(task, None)
+        self.freed[task.tid] = task.start_ns
 
     def _wipe(self, task):
         cgroup = task.process.cgroup

@@ -1,9 +1,12 @@
 """The keeper alone, on the model kernel."""
 
+import json
+
 import pytest
 
 from hmpd.linux.keeper import Keeper, Order
 from hmpd.linux.recovery import undo
+from hmpd.linux.write_backs import ONE_CPU_NS, WIDER_NS
 from tests.faults.episode import calm_kernel
 from tests.faults.fake_kernel import Death
 from tests.faults.world import CLASSES, SHELL
@@ -92,3 +95,123 @@ def test_a_mask_that_a_user_sets_between_the_two_writes_stays(machine):
     machine.pin(machine.worker, via=5)
     machine.keeper.close()
     assert machine.worker.mask == LITTLE
+
+
+def test_holding_masks_on_a_machine_that_starts_nothing_costs_one_question(machine):
+    machine.pin(machine.worker, via=5)
+    machine.world.advance(10**9)
+    machine.keeper.sweep()
+    machine.kernel.asked.clear()
+    machine.keeper.sweep()
+    machine.pin(machine.worker, via=5)
+    assert machine.kernel.asked == {"last_id": 1}
+
+
+def test_a_deleted_ledger_is_written_again(machine):
+    machine.pin(machine.worker)
+    written, machine.kernel.ledger = machine.kernel.ledger, None
+    machine.keeper.sweep()
+    assert json.loads(machine.kernel.ledger) == json.loads(written)
+
+
+class TestExec:
+    @pytest.fixture
+    def thread(self, machine):
+        thread = machine.world.clone(machine.worker, thread=True)
+        machine.world.advance(10**9)
+        return thread
+
+    @pytest.mark.parametrize("leaders", [None, BIG, LITTLE], ids=["free", "same", "other"])
+    @pytest.mark.parametrize("killed", [False, True], ids=["stop", "kill"])
+    def test_a_thread_that_runs_the_same_program_is_released(
+        self, machine, thread, leaders, killed
+    ):
+        machine.keeper.apply(
+            order(thread, BIG) | (order(machine.worker, leaders) if leaders else {})
+        )
+        machine.world.exec(thread, machine.worker.name)
+        undo(machine.kernel, machine.kernel) if killed else machine.keeper.close()
+        assert not machine.narrowed()
+
+    @pytest.mark.parametrize("chosen", ["before", "after"])
+    def test_a_leader_keeps_the_same_mask_from_its_user_when_the_thread_ends(
+        self, machine, thread, chosen
+    ):
+        if chosen == "after":
+            machine.pin(thread)
+        machine.world.set_mask(machine.worker, BIG, "user")
+        machine.keeper.sweep()
+        machine.pin(thread)
+        machine.world.exit(thread)
+        undo(machine.kernel, machine.kernel)
+        assert machine.worker.mask == BIG
+
+    def test_a_later_owner_of_the_leaders_id_keeps_its_users_mask(self, machine):
+        world = machine.world
+        machine.pin(machine.worker)
+        world.clone(machine.worker, thread=True)
+        machine.worker.process.denied = True  # so that the heir stays in the ledger
+        machine.keeper.sweep()
+        world.exit(machine.worker)
+        stranger = world.clone(world.tasks[SHELL], thread=False, tid=machine.worker.tid)
+        world.set_mask(stranger, BIG, "user")
+        machine.keeper.close()
+        assert (stranger.tid, stranger.mask) == (machine.worker.tid, BIG)
+
+
+@pytest.mark.parametrize(
+    ("other", "lasting_ns", "released"),
+    [
+        ({0}, ONE_CPU_NS - 10**9, True),
+        ({0}, ONE_CPU_NS + 10**9, False),
+        (LITTLE, WIDER_NS - 10**9, True),
+        (LITTLE, WIDER_NS + 10**9, False),
+    ],
+)
+def test_our_mask_is_released_if_it_returns_soon_and_is_the_users_if_later(
+    machine, other, lasting_ns, released
+):
+    machine.pin(machine.worker)
+    machine.world.set_mask(machine.worker, frozenset(other), "user")
+    machine.keeper.apply({})
+    machine.world.advance(lasting_ns)
+    machine.keeper.sweep()
+    assert machine.worker.mask == other
+    machine.world.set_mask(machine.worker, BIG, "user")
+    machine.keeper.sweep()
+    assert (machine.worker.mask != BIG) == released
+
+
+class TestUnderAScriptOrSubreaper:
+    @pytest.fixture
+    def parent(self, machine):
+        """The worker's, with which it shares a session and a process group."""
+        parent = machine.world.spawn(SHELL, "parent")
+        machine.worker = machine.world.clone(parent, thread=False)
+        machine.world.advance(10**9)
+        return parent
+
+    @pytest.mark.parametrize("how", ["own group", "reaps", "ignores SIGCHLD", "tini"])
+    def test_an_orphan_is_released(self, machine, parent, how):
+        world, process = machine.world, machine.worker.process
+        parent.process.subreaper, process.ignores_children = True, how == "ignores SIGCHLD"
+        process.group = process.pid if how == "own group" else process.group
+        machine.pin(machine.worker)
+        middle = world.clone(machine.worker, thread=False)
+        orphan = world.clone(middle, thread=False)
+        if how == "tini":
+            parent.name, orphan.process.session, orphan.process.group = how, orphan.tid, orphan.tid
+        world.exit(middle)
+        machine.keeper.sweep()
+        assert (orphan.process.ppid, machine.narrowed()) == (parent.tid, [machine.worker])
+
+    @pytest.mark.parametrize("worker_ends", [False, True])
+    def test_the_scripts_next_taskset_stays(self, machine, parent, worker_ends):
+        machine.pin(machine.worker)
+        if worker_ends:
+            machine.world.exit(machine.world.clone(machine.worker, thread=False))
+            machine.world.exit(machine.worker)
+        command = machine.world.clone(parent, thread=False)
+        machine.world.set_mask(command, BIG, "user")
+        machine.keeper.close()
+        assert machine.narrowed() == [command]

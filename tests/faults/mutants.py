@@ -1,0 +1,142 @@
+"""Disables each safety mechanism in turn, and requires the fault simulation to notice.
+
+A mutant is a function of hmpd's with one piece of its source replaced, for as long as it is tried.
+"""
+
+import argparse
+import inspect
+import sys
+import textwrap
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from hmpd.core import guard
+from hmpd.linux import affinity, claims, heirs, keeper, leaders, recovery, write_backs
+from tests.faults.episode import run_seed
+
+
+class Mutant(NamedTuple):
+    function: object
+    old: str
+    new: str
+
+
+def returning(function, value):
+    """A mutant that does nothing but return."""
+    return Mutant(function, "", f"return {value}")
+
+
+Keeper, Heirs, Family = keeper.Keeper, heirs.Heirs, heirs._Family
+
+MUTANTS = {
+    "the guard's objections": returning(guard._objection, None),
+    "the guard's limit on CPUs": returning(guard.Guard.grant, "dict(wanted)"),
+    "the guard's memory of a user's change": Mutant(guard.Guard._let_go, "MAX_REMEMBERED", "0"),
+    "other managers' claims": returning(claims.claimed_by_another, False),
+    "telling our mask from others": returning(affinity.Affinity.shows, True),
+    "reading a mask until it is steady": Mutant(affinity.read_affinity, "_ATTEMPTS", "1"),
+    "the check for a foreign mask before a pin": Mutant(
+        Keeper._move, "not affinity.unrestricted or pin.tid in self.setbacks", "False"
+    ),
+    "the check for a foreign mask in a move": Mutant(
+        Keeper._move, "kernel.affinity(pin.tid) == steps[0].new", "True"
+    ),
+    "the check for a foreign mask before a release": Mutant(
+        Keeper._release, "ours := affinity.shows(pin.new)", "ours := True"
+    ),
+    "the check for real time before a pin": Mutant(
+        Keeper._move, "stat.policy not in FAIR_POLICIES", "False"
+    ),
+    "the check for a reused id before a write": Mutant(
+        leaders.living, "stat.start_ns == pin.start_ns", "True"
+    ),
+    "the check for a reused id after a pin": returning(Keeper._check_id, None),
+    "noticing a user's change": Mutant(Keeper.holds, "not (wiped and affinity.unrestricted)", "0"),
+    "writing the ledger first": Mutant(Keeper.apply, "moves or not self.can_record", "False"),
+    "pinning nothing without a ledger": Mutant(Keeper._record, "can_record = False", "can_record"),
+    "the entry for the CPU that a move passes": Mutant(
+        Keeper.apply, "for pin in steps]", "for pin in steps[-1:]]"
+    ),
+    "replacing a deleted ledger": Mutant(Keeper.sweep, "not self._store.intact()", "False"),
+    "reading the ledger back": returning(recovery._load, ([], None)),
+    "releasing to every CPU": Mutant(
+        Keeper._widen, "kernel.possible - (kernel.isolated - pin.old)", "pin.old"
+    ),
+    "trying a refused release again": Mutant(
+        Keeper._release, "not self._widen(pin, online)", "self._widen(pin, online) is None"
+    ),
+    "completing a release that an old kernel clipped": returning(Keeper._reopen_clipped, None),
+    "following exec": returning(leaders.after_exec, None),
+    "following exec by a thread that was never seen": Mutant(
+        leaders.after_exec, "_leader_within(kernel, pin)", "False"
+    ),
+    "noting a leader's own mask": returning(leaders.leader_is_narrowed_alike, False),
+    "watching for a mask to be written back": returning(write_backs.WriteBacks.expected, False),
+    "looking for heirs": returning(Family.entries, []),
+    "looking at every thread once ids have wrapped": Mutant(
+        Heirs._newcomers, "mark.forks - first.forks <=", "0 <="
+    ),
+    "keeping an entry for slow forks": Mutant(Keeper._release_all, " + FORK_NS", ""),
+    "waiting for slow forks at the end": returning(Keeper._wait_for_forks, None),
+    "looking for orphans": returning(Family._adopted, False),
+    "knowing an orphan by its process group": returning(Family._left_by, False),
+    "requiring more of an orphan than the mask": returning(Family._adopted, True),
+    "requiring that an orphan's source had children": returning(Family._had_children, True),
+}
+
+
+def mutated_code(mutant):
+    """Raises ValueError if the function no longer has the piece to replace."""
+    function, old, new = mutant
+    source = textwrap.dedent(inspect.getsource(function))
+    if not old:
+        header = source[: source.index(":\n")]
+        source = f"{header}:\n    {new}\n"
+    elif source.count(old) == 1:
+        source = source.replace(old, new)
+    else:
+        raise ValueError(f"{function.__qualname__} does not have {old!r} exactly once")
+    module = compile(source, f"<mutant of {function.__qualname__}>", "exec")
+    return next(c for c in module.co_consts if getattr(c, "co_name", None) == function.__name__)
+
+
+@contextmanager
+def applied(mutant):
+    original, mutant.function.__code__ = mutant.function.__code__, mutated_code(mutant)
+    try:
+        yield
+    finally:
+        mutant.function.__code__ = original
+
+
+def first_catch(mutant, seeds):
+    """A seed that breaks a rule only with the mutant, and that rule. A crash does not count."""
+    for seed in range(seeds):
+        try:
+            with applied(mutant):
+                run_seed(seed)
+        except AssertionError as error:
+            run_seed(seed)
+            return seed, str(error).partition("\n")[0]
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.mutants", description=__doc__)
+    parser.add_argument("words", nargs="?", default="", help="only the mechanisms named with these")
+    parser.add_argument("--seeds", type=int, default=20_000, help="for each (%(default)s)")
+    args = parser.parse_args()
+    if not (chosen := [name for name in MUTANTS if args.words in name]):
+        parser.error(f"no mechanism is named with {args.words!r}")
+    missed = 0
+    for name in chosen:
+        catch = first_catch(MUTANTS[name], args.seeds)
+        missed += catch is None
+        outcome = "seed {}: {}".format(*catch) if catch else f"MISSED by {args.seeds} seeds"
+        print(f"Without {name}: {outcome}", flush=True)
+    print(f"The simulation caught {len(chosen) - missed} of {len(chosen)}.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
