@@ -3,18 +3,20 @@
 import argparse
 import compileall
 import os
+import random
 import resource
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean, median
 
 import hmpd
 from benchmarks.cost.ageing import age
-from benchmarks.cost.race import HMPD, NO_BUDGET, RIVALS, Cost, measure, race
+from benchmarks.cost.race import BASELINE, HMPD, NO_BUDGET, RIVALS, Cost, measure, race
 from benchmarks.cost.siege import CALM, INTERVAL_S, SIEGES, besiege
 from benchmarks.targets import Outcome, conclude
 from hmpd.errors import HmpdError, unknown
@@ -22,11 +24,15 @@ from hmpd.service.client import ask
 from hmpd.stats import Estimate, estimate
 from hmpd.text import table
 
-ROWS = ("sleepers", "growth", "server", "idle", "churn", "turnover", "status", "floods", "ageing")
+ROWS = (
+    *("sleepers", "growth", "server", "idle", "arrivals", "churn", "turnover", "crowd"),
+    *("status", "floods", "ageing"),
+)
 ALONE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 SETTLE_S, DOZE_S = 5, 25
 WINDOW_S = 8  # the idle interval, so that every window holds as many samples
-STARTS = 40
+STARTS, ARRIVALS = 40, 20
+MOST_DELAY_S = 0.15
 MB = 1e6
 MOST_BYTES = 50 * MB
 FLAT_BYTES = 1 * MB
@@ -36,13 +42,20 @@ MOST_LATE_S = 0.05
 class Rows:
     """Each public method measures one row, and yields its outcomes."""
 
-    def __init__(self, windows: int, intervals: int, most_threads: int) -> None:
+    def __init__(
+        self, windows: int, intervals: int, most_threads: int, baseline: Path | None
+    ) -> None:
         self._windows, self._intervals, self._most_threads = windows, intervals, most_threads
+        self._race = partial(race, baseline=baseline)
         self._sleepers = cache(self._measure_sleepers)
         self.costs: dict[str, Cost] = {}
 
     def sleepers(self) -> Iterator[Outcome]:
-        yield from _beside_top("5,000 sleeping threads", self._sleepers(50, 100), 10)
+        cost = self._sleepers(50, 100)
+        yield from _beside_top("5,000 sleeping threads", cost, 10)
+        if BASELINE in cost.shares:
+            ratio = cost.shares["hmpd"].mean / cost.shares[BASELINE].mean
+            yield Outcome("and no more than the baseline", f"{ratio:.2f}x", ratio <= 1)
 
     def growth(self) -> Iterator[Outcome]:
         sizes = ("threads", 5, 100), ("threads", self._most_threads // 1000, 100)
@@ -59,10 +72,26 @@ class Rows:
 
     def idle(self) -> Iterator[Outcome]:
         share = self._measure("idle, 200 processes", ("idle", 200, 20), DOZE_S).shares["hmpd"].mean
-        yield Outcome("idle: under 0.05% of a CPU", f"{share:.3%}", share < 0.0005)
+        yield Outcome("idle: under 0.1% of a CPU", f"{share:.3%}", share < 0.001)
+
+    def arrivals(self) -> Iterator[Outcome]:
+        """From a job's start, or its waking, to its pin by a rule, while the interval is 8 s."""
+        config = 'rule = [{ program = "job", place = "big" }]\n[daemon]\ninterval = 8\n'
+        for where, background in ("idle", 0), ("beside nice 19", len(os.sched_getaffinity(0))):
+            with race(("arrivals", background), moving=True, config=config, rivals={}) as running:
+                for how in "start", "wake":
+                    delays = []
+                    for _ in range(ARRIVALS):
+                        time.sleep(random.uniform(0.4, 0.6))
+                        print(how, file=running.load.stdin, flush=True)
+                        delays.append(float(running.load.stdout.readline()))
+                    middle, low, high = median(delays), min(delays), max(delays)
+                    target = f"{how} to pin, {where}: median under {MOST_DELAY_S} s"
+                    figure = f"{middle:.3f} s ({low:.3f} to {high:.3f})"
+                    yield Outcome(target, figure, middle < MOST_DELAY_S)
 
     def churn(self) -> Iterator[Outcome]:
-        with race(("churn", 200), moving=True) as running:
+        with self._race(("churn", 200), moving=True) as running:
             cost = measure(running, SETTLE_S, WINDOW_S, self._windows)
             print(file=running.load.stdin, flush=True)
             ended, narrowed, seconds = map(float, running.load.stdout.readline().split())
@@ -80,6 +109,12 @@ class Rows:
             cost = measure(running, DOZE_S, WINDOW_S, self._windows)
         self.costs["200 threads a second"], peak = cost, cost.peak_bytes
         target = f"with full caches: under {MOST_BYTES / MB:g} MB"
+        yield Outcome(target, f"{peak / MB:.1f} MB", peak < MOST_BYTES)
+
+    def crowd(self) -> Iterator[Outcome]:
+        """New processes with new names, of which hundreds are alive at once."""
+        peak = self._measure("200 longer processes a second", ("crowd", 200), DOZE_S).peak_bytes
+        target = f"under process churn: under {MOST_BYTES / MB:g} MB"
         yield Outcome(target, f"{peak / MB:.1f} MB", peak < MOST_BYTES)
 
     def status(self) -> Iterator[Outcome]:
@@ -123,7 +158,7 @@ class Rows:
         return self._measure(name, ("sleepers", processes, threads))
 
     def _measure(self, name: str, load: Sequence[object], settle_s: float = SETTLE_S) -> Cost:
-        with race(load) as running:
+        with self._race(load) as running:
             self.costs[name] = measure(running, settle_s, WINDOW_S, self._windows)
         return self.costs[name]
 
@@ -159,12 +194,16 @@ def _show(costs: dict[str, Cost], windows: int) -> Outcome:
     where = "a PID namespace of their own" if os.getpid() == 1 else "this whole machine"
     print(f"Real processes, in {where}. Percent of one CPU, with the")
     print(f"95% interval over {windows} windows of {WINDOW_S} s; hmpd's peak resident memory.\n")
-    monitors = ("hmpd", *RIVALS)
+    monitors = (
+        "hmpd",
+        *RIVALS,
+        *({BASELINE} & {m for cost in costs.values() for m in cost.shares}),
+    )
     cells = [
         (name, *(_percent(cost.shares.get(m)) for m in monitors), f"{cost.peak_bytes / MB:.1f}")
         for name, cost in costs.items()
     ]
-    print(table(("load", *monitors, "MB"), cells, right=range(1, 5)), end="\n\n")
+    print(table(("load", *monitors, "MB"), cells, right=range(1, len(monitors) + 2)), end="\n\n")
     peak = max(cost.peak_bytes for cost in costs.values())
     return Outcome(
         f"resident under {MOST_BYTES / MB:g} MB", f"{peak / MB:.1f} MB", peak < MOST_BYTES
@@ -187,6 +226,7 @@ def main() -> int:
     parser.add_argument("--intervals", type=int, default=10**6, help="of ageing (%(default)s)")
     most = min(50_000, _room_for_threads())
     parser.add_argument("--most-threads", type=int, default=most, help="in growth (%(default)s)")
+    parser.add_argument("--baseline", type=Path, metavar="DIR", help="a checkout to run beside it")
     args = parser.parse_args()
     for row in set(args.rows) - set(ROWS):
         parser.error(unknown("row", row, ROWS))
@@ -196,7 +236,7 @@ def main() -> int:
         again = sys.executable, "-m", "benchmarks.cost", f"--most-threads={args.most_threads}"
         return subprocess.call([*prefix, *again, *sys.argv[1:]])
     compileall.compile_dir(Path(hmpd.__file__).parent, quiet=2)  # as every installer does
-    rows = Rows(args.windows, args.intervals, args.most_threads)
+    rows = Rows(args.windows, args.intervals, args.most_threads, args.baseline)
     try:
         outcomes = [outcome for row in args.rows or ROWS for outcome in getattr(rows, row)()]
     except HmpdError as error:

@@ -5,6 +5,7 @@ Each prints a line once it is complete, and then runs until its process group is
 
 import ctypes
 import os
+import random
 import signal
 import socket
 import sys
@@ -12,10 +13,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 STACK_BYTES = 1 << 16
 SHORT_LIFE_S = 0.1
+ASLEEP_S, PATIENCE_S = 0.5, 10
 PR_SET_NAME = 15
 libc = ctypes.CDLL(None)
 
@@ -106,6 +109,49 @@ def turnover(rate: int) -> None:
         threading.Thread(target=live, args=(number,)).start()
 
 
+def crowd(rate: int) -> None:
+    """Processes that each have a new name, and wake a few times before they end."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    fork(spin)  # or the daemon would doze
+    ready()
+    began = time.monotonic()
+    for number in count():
+        time.sleep(max(0.0, began + number / rate - time.monotonic()))
+        if not os.fork():
+            libc.prctl(PR_SET_NAME, b"p%d" % number)
+            for _ in range(5):
+                time.sleep(0.5)
+            os._exit(0)
+
+
+def arrivals(background: int) -> None:
+    """Each line of input, `start` or `wake`, sets a process named `job` to work. The answer is
+    the seconds until its mask is narrowed. `background` more are busy at nice 19."""
+    everything = os.sched_getaffinity(0)
+
+    def job(began: float | None) -> None:
+        libc.prctl(PR_SET_NAME, b"job")
+        if began is None:
+            began = float(os.read(orders, 32))
+        while os.sched_getaffinity(0) == everything and time.monotonic() < began + PATIENCE_S:
+            pass
+        print(time.monotonic() - began, flush=True)
+        os._exit(0)
+
+    for _ in range(background):
+        fork(lambda: (os.nice(19), spin()))
+    orders, order = os.pipe()
+    ready()
+    for line in sys.stdin:
+        if line.strip() == "start":
+            fork(partial(job, time.monotonic()))
+        else:
+            fork(partial(job, None))
+            time.sleep(ASLEEP_S + random.random() / 10)
+            os.write(order, b"%f" % time.monotonic())
+        os.wait()
+
+
 def report(little_slowdown: int) -> None:
     """Work that is slower on the lowest CPU, so that hmpd has a reason to move it."""
     little, total = min(os.sched_getaffinity(0)), 0.0
@@ -147,5 +193,7 @@ def churn(rate: int) -> None:
 
 
 if __name__ == "__main__":
-    loads = {load.__name__: load for load in (sleepers, server, idle, turnover, churn)}
+    loads = {
+        load.__name__: load for load in (sleepers, server, idle, turnover, crowd, arrivals, churn)
+    }
     loads[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -22,7 +22,8 @@ from hmpd.stats import Estimate, estimate
 
 HMPD = str(Path(sys.executable).with_name("hmpd"))
 RIVALS = {"top": ("top", "-H", "-b", "-d", "1"), "pidstat": ("pidstat", "-t", "1")}
-# Without a budget, hmpd cannot look cheap by lengthening its interval.
+BASELINE = "baseline"
+# Without a budget, hmpd cannot look cheap because its own cost lengthens its interval.
 NO_BUDGET = "[daemon]\ncpu_budget = 1\n"
 START_S = 60
 
@@ -51,8 +52,12 @@ def race(
     moving: bool = False,
     config: str = NO_BUDGET,
     rivals: Mapping[str, Sequence[str]] = RIVALS,
+    baseline: Path | None = None,
 ) -> Iterator[Race]:
-    """If `moving`, hmpd watches only the load and moves it. Else it watches all, in a dry run."""
+    """If `moving`, hmpd watches only the load and moves it. Else it watches all, in a dry run.
+
+    `baseline` is another checkout, whose daemon joins the rivals in a dry run.
+    """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(dir="/tmp")))
         runtime_dir = folder / "run"
@@ -73,9 +78,9 @@ def race(
         )
         if not load.stdout.readline():
             raise HmpdError(f"the load {load_words} did not start")
+        run = HMPD, "run", "--config", folder / "hmpd.toml", "--classes", _two_classes()
         daemon = start(
-            *(HMPD, "run", "--config", folder / "hmpd.toml", "--classes", _two_classes()),
-            *("--runtime-dir", runtime_dir, "--state-dir", folder, *daemon_options),
+            *(*run, "--runtime-dir", runtime_dir, "--state-dir", folder, *daemon_options),
             *(("--pid", load.pid) if moving else ("--dry-run",)),
             stderr=stack.enter_context((folder / "log").open("w")),
         )
@@ -85,6 +90,13 @@ def race(
                 raise HmpdError(f"the daemon did not start: {(folder / 'log').read_text()}")
             time.sleep(0.5)
         others = {name: start(*words).pid for name, words in rivals.items() if shutil.which(name)}
+        if baseline:
+            others[BASELINE] = start(
+                *(*run, "--runtime-dir", folder / "old", "--state-dir", folder / "old"),
+                *("--dry-run", *(("--pid", load.pid) if moving else ())),
+                env=os.environ | {"PYTHONPATH": str(baseline)},
+                stderr=subprocess.DEVNULL,
+            ).pid
         yield Race(load, {"hmpd": daemon.pid} | others, runtime_dir)
 
 

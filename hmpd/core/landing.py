@@ -29,8 +29,8 @@ def landings(sample: Sample, masks: Masks, machine: Machine) -> dict[int, int]:
         return rivals, cpu not in vacated, whole_core, cpu
 
     chosen = {}
-    for thread in sorted(movers, key=_weight, reverse=True):
-        weight = _weight(thread)
+    for thread in sorted(movers, key=weight_of, reverse=True):
+        weight = weight_of(thread)
         cpu = chosen[thread.tid] = min(crowding(cpu, weight) for cpu in masks[thread.tid])[-1]
         load[cpu] += weight * _demand(thread, sample)
         vacated.discard(cpu)
@@ -44,7 +44,7 @@ def _load_that_stays(sample: Sample, leaving: set[int]) -> defaultdict[int, floa
     for thread in sample.threads:
         unexplained_ns[thread.cpu] -= thread.run_ns
         if thread.tid not in leaving:
-            load[thread.cpu] += _weight(thread) * _demand(thread, sample)
+            load[thread.cpu] += weight_of(thread) * _demand(thread, sample)
     # A thread that changed CPU leaves time unexplained on one, and explains too much on another.
     if (total_ns := sum(unexplained_ns.values())) > BUSY * sample.elapsed_s * 1e9:
         scale = total_ns / sum(ns for ns in unexplained_ns.values() if ns > 0)
@@ -57,7 +57,7 @@ def _demand(thread: ThreadSample, sample: Sample) -> float:
     return (thread.run_ns + thread.wait_ns) / max(1.0, sample.present_ns(thread))
 
 
-def _weight(thread: ThreadSample) -> float:
+def weight_of(thread: ThreadSample) -> float:
     """Its claim on a CPU that it shares, as the kernel sees it. 1 is normal."""
     own = IDLE_WEIGHT if thread.sched_policy == os.SCHED_IDLE else NICE_STEP**-thread.nice
     return own * thread.cpu_weight / 100

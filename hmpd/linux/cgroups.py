@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from hmpd.cpulist import parse_cpus
+from hmpd.linux.procfs import cpu_list, read_file
 from hmpd.model import CpuSet
 
 DEFAULT_WEIGHT = 100
@@ -45,7 +45,7 @@ def parse_cgroup(text: bytes) -> Cgroup:
 
 class _Mount(NamedTuple):
     root: str  # the cgroup at its top, which in a container is the container's own
-    folder: Path
+    folder: str
     unified: bool
 
 
@@ -58,7 +58,7 @@ class CgroupTree:
                 _id, _parent, _device, root, folder, *_ = mount.split(" ")
                 unified = source.startswith("cgroup2")
                 for key in [_UNIFIED] if unified else source.split(" ")[-1].split(","):
-                    self._mounts.setdefault(key, _Mount(root, Path(folder), unified))
+                    self._mounts.setdefault(key, _Mount(root, folder, unified))
         self._lineage = lru_cache(maxsize=1024)(lambda *key: tuple(self._folders(*key)))
 
     def cpuset(self, cgroup: Cgroup) -> CpuSet | None:
@@ -66,7 +66,7 @@ class CgroupTree:
         for folder, unified in self._lineage("cpuset", cgroup.cpuset):
             name = "cpuset.cpus.effective" if unified else "cpuset.effective_cpus"
             if cpus := _read(folder, name):
-                return parse_cpus(cpus)
+                return cpu_list(cpus)
         return None
 
     def share(self, cgroup: Cgroup) -> Share:
@@ -82,19 +82,19 @@ class CgroupTree:
         weight = min(max(weight, _MIN_WEIGHT), _MAX_WEIGHT)
         return Share(weight, sum(throttles) if throttles else None)
 
-    def _folders(self, controller: str, path: str) -> Iterator[tuple[Path, bool]]:
+    def _folders(self, controller: str, path: str) -> Iterator[tuple[str, bool]]:
         """A cgroup's folder and then its ancestors', as far as they can be seen from here."""
         mount = self._mounts.get(controller) or self._mounts.get(_UNIFIED)
         cgroup = PurePosixPath(path)
         if mount and cgroup.is_relative_to(mount.root) and ".." not in cgroup.parts:
             below = cgroup.relative_to(mount.root)
             for part in (below, *below.parents):
-                yield mount.folder / part, mount.unified
+                yield str(mount.folder / part), mount.unified
 
 
-def _read(folder: Path, name: str) -> str:
+def _read(folder: str, name: str) -> str:
     """Empty where the controller is off, or the cgroup is private or has just been removed."""
     try:
-        return (folder / name).read_bytes().decode().strip()
+        return read_file(f"{folder}/{name}").decode().strip()
     except OSError:
         return ""

@@ -15,6 +15,7 @@ V = TypeVar("V")
 
 # How old a fact may grow. Those about a busy thread decide its place; the rest are only shown.
 _BUSY_NS, _QUIET_NS = 4 * 10**9, 120 * 10**9
+_OWNER_NS = 60 * 10**9
 MAX_SPARE = 1024  # facts kept beyond those of one sample; most are about threads that have ended
 
 
@@ -77,7 +78,10 @@ class Facts:
 
         # A new name means a new program, and so does a first child for `hmpd exec`.
         key = pid, leader.start_ns, leader.name, not process.launcher_until_ns
-        return self._owners.get(key, look_up, min(map(self._max_age_ns, process.in_view.values())))
+        # A process changes its user early in life, if at all.
+        settled_ns = min((self._now_ns - leader.start_ns) // 2, _OWNER_NS)
+        max_age_ns = min(map(self._max_age_ns, process.in_view.values()))
+        return self._owners.get(key, look_up, max(max_age_ns, settled_ns))
 
     def affinity(self, pid: int, thread: Thread) -> Affinity | None:
         """The mask is always current. Its cgroup is read again whenever the mask has changed."""

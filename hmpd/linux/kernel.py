@@ -14,11 +14,10 @@ from typing import Protocol, TypeVar
 
 from hmpd.config import CounterSettings
 from hmpd.core.names import Names
-from hmpd.cpulist import parse_cpus
 from hmpd.linux import procfs, sensors
 from hmpd.linux.cgroups import Cgroup, CgroupTree, Share, parse_cgroup
 from hmpd.linux.counters import CounterPool
-from hmpd.linux.procfs import Stat, Status, Times, Totals
+from hmpd.linux.procfs import Stat, Status, Times, Totals, cpu_list, read_file
 from hmpd.linux.programs import read_names
 from hmpd.linux.sysfs import Sysfs
 from hmpd.linux.topology import read_topology
@@ -27,7 +26,6 @@ from hmpd.model import CpuSet, Machine
 T = TypeVar("T")
 
 _GONE = (FileNotFoundError, ProcessLookupError, PermissionError)  # the last is hidepid's
-_READ_BYTES = 8192
 _CPUS = "/sys/devices/system/cpu"
 
 
@@ -94,7 +92,7 @@ class Kernel(Protocol):
 class LinuxKernel:
     def __init__(self) -> None:
         self.pid = os.getpid()
-        self.boot_id = _read("/proc/sys/kernel/random/boot_id").decode().strip()
+        self.boot_id = read_file("/proc/sys/kernel/random/boot_id").decode().strip()
         self.pid_namespace = _ask(lambda: Path("/proc/self/ns/pid").stat().st_ino) or 0
         self.arm = platform.machine().startswith(("arm", "aarch64"))
         self.clips_masks = [*map(int, re.findall(r"\d+", platform.release()))] < [6, 2]
@@ -128,7 +126,7 @@ class LinuxKernel:
         return CounterPool(machine, settings)
 
     def totals(self) -> Totals:
-        totals = procfs.parse_totals(_read("/proc/stat"))
+        totals = procfs.parse_totals(read_file("/proc/stat"))
         if not self._renumbered:
             return totals
         cpus, busy_ns = sorted(self.online()), totals.busy_ns.values()
@@ -136,7 +134,7 @@ class LinuxKernel:
         return totals._replace(busy_ns=dict(zip(cpus, busy_ns, strict=True)) if known else {})
 
     def last_id(self) -> int:
-        return int(_read("/proc/loadavg").split()[-1])
+        return int(read_file("/proc/loadavg").split()[-1])
 
     def pids(self) -> Sequence[int]:
         return _ids("/proc")
@@ -191,22 +189,10 @@ def _ask(question: Callable[..., T], *arguments: str) -> T | None:
 
 def _parse(parser: Callable[[bytes], T], path: str) -> T | None:
     try:
-        data = _read(path)
+        data = read_file(path)
     except _GONE:
         return None
     return parser(data) if data else None
-
-
-def _read(path: str) -> bytes:
-    """A file that the kernel writes in one piece. This costs a third of `Path.read_bytes`."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        data = chunk = os.read(descriptor, _READ_BYTES)
-        while len(chunk) == _READ_BYTES:
-            data += (chunk := os.read(descriptor, _READ_BYTES))
-        return data
-    finally:
-        os.close(descriptor)
 
 
 def _ids(folder: str) -> list[int]:
@@ -214,4 +200,4 @@ def _ids(folder: str) -> list[int]:
 
 
 def _cpus(name: str) -> CpuSet:
-    return parse_cpus(_read(f"{_CPUS}/{name}").decode())
+    return cpu_list(read_file(f"{_CPUS}/{name}").decode())

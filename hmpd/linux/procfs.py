@@ -1,13 +1,17 @@
-"""Parsers for the lines of /proc. They take bytes, since a thread's name can hold any."""
+"""Reads and parses the files of /proc. Parsers take bytes, since a thread's name can hold any."""
 
 import os
 import re
 import signal
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
+
+from hmpd.cpulist import parse_cpus
 
 TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
+_READ_BYTES = 8192
 _PF_KTHREAD = 0x00200000
 # Fields of `stat`, numbered as in proc(5). The list after the name begins with field 3.
 _STATE, _PPID, _SESSION, _FLAGS, _CHILD_FAULTS, _USER, _SYSTEM = (
@@ -16,6 +20,7 @@ _STATE, _PPID, _SESSION, _FLAGS, _CHILD_FAULTS, _USER, _SYSTEM = (
 _NICE, _THREADS, _START, _CPU, _POLICY, _GUEST = (field - 3 for field in (19, 20, 22, 39, 41, 43))
 _GROUP, _IGNORED = (field - 3 for field in (5, 33))
 _SIGCHLD = 1 << (signal.SIGCHLD - 1)
+_STATUS = re.compile(rb"\n(Tgid|Uid|NStgid|CapEff):(.*)")  # a newline in a name is escaped
 _LOCK_LIMIT = re.compile(rb"^Max file locks +(\d+)", re.MULTILINE)
 
 Times: TypeAlias = tuple[int, int, int]
@@ -59,6 +64,21 @@ class Totals(NamedTuple):
     forks: int  # processes and threads made since boot
 
 
+cpu_list = lru_cache(maxsize=64)(parse_cpus)  # the same few are read in every interval
+
+
+def read_file(path: str) -> bytes:
+    """A file that the kernel writes in one piece. This costs a third of `Path.read_bytes`."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        data = chunk = os.read(descriptor, _READ_BYTES)
+        while len(chunk) == _READ_BYTES:
+            data += (chunk := os.read(descriptor, _READ_BYTES))
+        return data
+    finally:
+        os.close(descriptor)
+
+
 def parse_stat(line: bytes) -> Stat:
     head, _, tail = line.rpartition(b")")  # the name may hold brackets of its own
     fields = tail.split()
@@ -88,7 +108,7 @@ def parse_schedstat(line: bytes) -> Times:
 
 def parse_status(text: bytes) -> Status:
     """psutil looks for `Uid:` anywhere in this file, so a thread's name could forge its user."""
-    fields = dict(line.partition(b":")[::2] for line in text.split(b"\n"))
+    fields = dict(_STATUS.findall(text))
     uid, effective_uid, *_ = map(int, fields[b"Uid"].split())
     _, *inner = fields.get(b"NStgid", b"0").split()
     inner_pid = int(inner[-1]) if inner else None

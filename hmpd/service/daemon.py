@@ -229,7 +229,7 @@ class Daemon:
 
     def _resume_watch(self) -> None:
         if not self._steady:
-            self._watch.sampled(time.monotonic())
+            self._watch.sampled(time.monotonic(), self._pace.idle)
 
     def _tell_systemd(self) -> None:
         if self._notifier.listening:

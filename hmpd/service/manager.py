@@ -8,15 +8,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hmpd.config import Settings
+from hmpd.core.landing import weight_of
 from hmpd.core.loop import Loop
-from hmpd.core.selection import select
 from hmpd.errors import HmpdError, InputError
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Recorder
 from hmpd.files.succession import model_key, next_policy
 from hmpd.linux.backend import LinuxBackend
+from hmpd.linux.battery import on_battery
 from hmpd.linux.topology import configured_topology
-from hmpd.model import Decision, Machine, Mode, Sample
+from hmpd.model import Decision, Machine, Mode, Sample, ThreadSample
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
 from hmpd.service.orders import Orders, process_of
@@ -30,6 +31,7 @@ def checked_policy(settings: Settings, scoped: bool) -> Policy:
     """A blank policy for this machine. Raises InputError, and touches nothing, if none can be."""
     machine = configured_topology(settings).machine
     settings.check_against(machine)
+    settings.check_users()
     policy = make_policy(machine, settings)
     if policy.confines_others and not (scoped or settings.daemon.dry_run):
         raise InputError(
@@ -54,7 +56,7 @@ class Manager:
         self.orders = Orders()
         self.saving = True
         self.count_all = False  # also the threads that the policy has no use for
-        self._decision = Decision(Sample(0.0, 0.0, ()), {}, {}, Mode.ACTIVE, ())
+        self.decision = Decision(Sample(0.0, 0.0, ()), {}, {}, Mode.ACTIVE, ())
         self.save_problem: str | None = None
         self._store, self._open_backend = store, open_backend
         self._unsaved = False
@@ -85,8 +87,9 @@ class Manager:
         elif self.loop.policy is self._learner and self._store.superseded(self._learner):
             log.info("the model was imported or reset", extra={"HMPD_EVENT": "model"})
             self._renew_policy()
-        decision = self.loop.step(sample)
-        self._decision = decision
+        if self.loop.rules.needs_battery:
+            sample = sample._replace(on_battery=on_battery())
+        self.decision = decision = self.loop.step(sample)
         self.backend.apply(decision.masks)
         self._choose_counters(decision)
         self._unsaved |= bool(sample.threads)
@@ -96,18 +99,18 @@ class Manager:
 
     def singles_out(self, tid: int) -> bool:
         """Whether a rule, a pin or its priority gives a thread a claim to be placed at once."""
-        if tid in self._decision.masks or not (thread := self.backend.preview(tid)):
+        if not (thread := self.backend.preview(tid)) or thread.exempt:
             return False
-        sample, rules, machine = self._decision.sample, self.loop.rules, self.machine
-        alone = self.orders.mark(sample._replace(threads=[thread]))
-        own = select(alone, alone.threads, rules, machine)
-        if thread.exempt or not (own.movable or own.orders):
-            return False
-        slowest = machine.classes[-1].cpus
-        ahead = [t for t in sample.threads if t.cpu not in slowest and is_busy(t, sample)]
-        least = min(select(sample, ahead, rules, machine).weights.values(), default=math.inf)
-        rule = rules.match(thread)
-        return bool(own.orders or own.weights[tid] > least or (rule and rule.weight > 1))
+        rules, pins, sample = self.loop.rules, self.orders.pins, self.decision.sample
+        if rules.singles_out(thread) or tid in pins or thread.pid in pins:
+            return True
+        slowest = self.machine.classes[-1].cpus
+
+        def weight(of: ThreadSample) -> float:
+            return weight_of(of) * (rule.weight if (rule := rules.match(of)) else 1)
+
+        ahead = (t for t in sample.threads if t.cpu not in slowest and is_busy(t, sample))
+        return weight(thread) > min(map(weight, ahead), default=math.inf)
 
     def reconfigure(self, settings: Settings) -> bool:
         """Whether anything changed. Raises HmpdError, with nothing changed, for bad settings."""

@@ -13,7 +13,7 @@ from hmpd.linux.sampling.loadavg import Activity
 from hmpd.service.budget import Debt
 from hmpd.service.manager import Manager
 
-PERIOD_S = 0.1
+PERIOD_S, IDLE_PERIOD_S = 0.1, 0.15  # waking up is most of what an idle machine pays
 RECHECK_S = 0.03  # between looks at a thread that may prove busy; several of the kernel's ticks
 
 # Changes that nothing singles out are rationed by session, so that a build, or a script that
@@ -22,7 +22,7 @@ SESSION_BURST, SESSION_REST_S = 4, 4.0
 
 # Searches for threads that woke or stopped get this part of `cpu_budget`, over SEARCH_SPAN_S.
 SEARCH_SHARE, SEARCH_SPAN_S = 0.02, 30.0
-WAKE_S = 1e-4  # what a look costs before it can read a clock
+WAKE_S = 1e-4  # what an extra look costs before it can read a clock
 
 _BUSY = Kind.STARTED, Kind.WOKE
 
@@ -40,11 +40,12 @@ class Watch:
         self._asking: set[int] = set()  # the sessions that the next sample will serve
         self._ordinary: set[tuple[int, str, int, int]] = set()  # kinds of thread already judged
         self._searches = Debt(1.0)
-        self._search_cost_s = self._search_at = 0.0
+        self._search_cost_s = self._search_at = self._hurry_at = 0.0
+        self._period_s = PERIOD_S
 
-    def sampled(self, now: float) -> None:
+    def sampled(self, now: float, idle: bool = False) -> None:
         """A sample has been taken, for whatever reason."""
-        manager = self._manager
+        manager, self._period_s = self._manager, IDLE_PERIOD_S if idle else PERIOD_S
         rested_at = {session: at for session, at in self._rested_at.items() if at > now}
         for session in self._asking:
             owed_s = min(rested_at.get(session, now) - now, (SESSION_BURST - 1) * SESSION_REST_S)
@@ -61,17 +62,17 @@ class Watch:
     def look(self, now: float) -> bool:
         """Whether `sample_at` has come nearer."""
         activity, arrivals = self._read(), self._manager.backend.arrivals
-        self.look_at = now + PERIOD_S
-        if activity == (arrivals.runnable, arrivals.last_id) and not arrivals.waiting:
+        self.look_at = now + self._period_s
+        unexplained = activity.runnable != arrivals.runnable and now >= self._search_at
+        if activity.last_id == arrivals.last_id and not (unexplained or arrivals.waiting):
             return False
         changes, before = arrivals.newcomers(activity), self.sample_at
-        unexplained = activity.runnable != arrivals.runnable and now >= self._search_at
-        if arrivals.searching or unexplained:
+        if arrivals.undecided:
+            self.look_at = now + RECHECK_S
+        if arrivals.searching or (unexplained and activity.runnable != arrivals.runnable):
             changes += self._search(activity, now)
         for change in changes:
             self._consider(change, now)
-        if arrivals.searching or arrivals.undecided:
-            self.look_at = now + RECHECK_S
         return self.sample_at < before
 
     def poll(self, poller: zmq.Poller, timeout_ms: int) -> list[tuple[Any, int]]:
@@ -94,34 +95,41 @@ class Watch:
         return ready
 
     def _search(self, activity: Activity, now: float) -> list[Change]:
+        """Where the count is never still, searches lose their extra looks, and then grow rarer."""
         arrivals, before = self._manager.backend.arrivals, time.thread_time()
         changes = arrivals.search(activity)
-        self._search_cost_s += time.thread_time() - before + WAKE_S
+        self._search_cost_s += time.thread_time() - before
         if not arrivals.searching:
             self._searches.add(self._search_cost_s, now)
-            self._search_cost_s = 0.0
-            self._search_at = self._searches.falls_to(self._searches.rate * SEARCH_SPAN_S)
+            self._search_cost_s, burst_s = 0.0, self._searches.rate * SEARCH_SPAN_S
+            self._hurry_at = self._searches.falls_to(burst_s / 2)
+            self._search_at = self._searches.falls_to(burst_s)
+        elif now >= self._hurry_at:
+            self.look_at = now + RECHECK_S
+            self._search_cost_s += WAKE_S
         return changes
 
     def _consider(self, change: Change, now: float) -> None:
-        manager, (kind, _, stat) = self._manager, change
+        manager, (kind, tid, stat) = self._manager, change
+        if kind is Kind.STARTED and tid in manager.decision.masks:
+            return
         if self.sample_at <= now or (kind in _BUSY and self._singled_out(change)):
             due_at = now
         elif manager.loop.audit.in_trial:  # an early sample would spoil it
-            return
+            due_at = math.inf
         else:
             self._asking.add(stat.session)
             rested_at = self._rested_at.get(stat.session, now)
             due_at = max(now, rested_at - (SESSION_BURST - 1) * SESSION_REST_S)
         self.sample_at = min(self.sample_at, due_at)
-        if due_at == now and kind is Kind.STARTED:
+        if kind is Kind.STARTED:
             manager.backend.arrivals.follow(change)
         self._again |= due_at == now and kind in (Kind.WOKE, Kind.SLEPT)
 
     def _singled_out(self, change: Change) -> bool:
         stat = change.stat
         alike = stat.session, stat.name, stat.nice, stat.policy
-        if alike in self._ordinary:
+        if alike in self._ordinary or change.tid in self._manager.decision.masks:
             return False
         if not (found := self._manager.singles_out(change.tid)):
             self._ordinary.add(alike)

@@ -9,7 +9,7 @@ import pytest
 
 from hmpd.config import AuditSettings, DaemonSettings, LearningSettings, Settings
 from hmpd.core.loop import Loop
-from hmpd.model import CoreClass, Machine, Mode, Sample, ThreadSample
+from hmpd.model import Attention, CoreClass, Machine, Mode, Sample, ThreadSample
 from hmpd.ports import Policy
 
 BIG, LITTLE = frozenset({0, 1}), frozenset({2, 3})
@@ -43,11 +43,11 @@ class World:
         work = self.units[tid] / slowdown * self.random.gauss(1, 0.02)
         return ThreadSample(tid, tid, "w", "w", self.cpus[tid], SECOND, 0, progress=work)
 
-    def run(self, intervals, change=lambda thread: thread, **flags):
+    def run(self, intervals, change=lambda thread: thread, elapsed_s=1.0, **flags):
         for _ in range(intervals):
-            self.time += 1
+            self.time += elapsed_s
             threads = [change(self.thread(tid)) for tid in self.cpus]
-            decision = self.loop.step(Sample(self.time, 1.0, threads, **flags))
+            decision = self.loop.step(Sample(self.time, elapsed_s, threads, **flags))
             self.cpus |= {tid: min(cpus) for tid, cpus in decision.masks.items()}
             self.decisions.append(decision)
         assert self.loop.fault is None
@@ -169,6 +169,59 @@ def test_it_stands_down_from_a_harmful_policy_and_tries_again_later():
     world.speedups = UNEQUAL
     assert world.run(3900).gain.low > 0
     assert Mode.STOOD_DOWN not in world.modes()[-300:]
+
+
+def test_a_reload_or_hotplug_keeps_the_stand_down_and_the_evidence():
+    world = World(UNEQUAL[::-1])
+    found = world.run(300)
+    settings = replace(world.loop.policy.settings, daemon=DaemonSettings(cpu_budget=0.1))
+    world.loop.install(Favours(replace(MACHINE, siblings=(BIG,)), settings))
+    assert world.run(100) == found
+    assert set(world.modes()[-100:]) == {Mode.STOOD_DOWN}
+    world.loop.install(Policy(MACHINE, replace(settings, learning=LearningSettings("kernel"))))
+    assert world.run(1).trials == 0
+    assert world.modes()[-1] is Mode.ACTIVE
+
+
+def test_trials_come_as_often_and_are_counted_in_full_however_seldom_the_policy_looks():
+    class Settled(Favours):
+        def attention(self):
+            return Attention(8, frozenset())
+
+    world, elapsed_s = World(UNEQUAL, AuditSettings(after=0), policy=Settled), 1.0
+    while world.time < 10_000:
+        world.run(1, elapsed_s=elapsed_s)
+        elapsed_s = world.decisions[-1].attention.pace
+    turns = [decision for decision in world.decisions if decision.mode is Mode.AUDIT]
+    assert len(turns) / 10_000 == pytest.approx(0.02, rel=0.15)
+    assert {turn.attention for turn in turns} == {Attention(1, frozenset(world.cpus))}
+
+
+def test_a_possible_team_is_not_dealt_even_if_it_straddles_the_classes():
+    def changed(thread):
+        counts = {"big": {"run_ns": SECOND, "instructions": thread.progress}}
+        return thread._replace(pid=thread.tid % 2 or thread.tid, progress=None, counters=counts)
+
+    world = World(UNEQUAL)
+    world.run(200, changed)
+    dealt = [d.masks for d in world.decisions if d.mode is Mode.AUDIT]
+    assert set().union(*dealt) == {2, 4}
+
+
+def test_a_deal_does_not_demote_a_thread_that_outranks_the_others():
+    world = World(UNEQUAL)
+    for _ in range(200):
+        world.run(1, lambda thread: thread._replace(nice=0 if thread.tid == 1 else 10))
+        assert world.cpus[1] in BIG
+    assert any(d.masks.get(2) == LITTLE for d in world.decisions)
+
+
+def test_an_early_sample_ends_a_trial_so_that_the_policy_can_act():
+    world = World(UNEQUAL)
+    while Mode.AUDIT not in world.modes():
+        world.run(1)
+    world.run(1, elapsed_s=0.2)
+    assert world.modes()[-1] is Mode.ACTIVE
 
 
 def test_fairness_may_cost_throughput():

@@ -169,6 +169,17 @@ def test_a_build_does_not_delay_a_newcomer_that_stands_out(tmp_path, claim):
     assert job.tid in busy_in(bench.run(0.115))
 
 
+def test_jobs_that_a_rule_singles_out_are_never_rationed(tmp_path):
+    bench = Bench(tmp_path, ENCODER)
+    for _ in range(20):
+        job = bench.start("encoder")
+        bench.run(0.115)
+        assert job.mask == CLASSES[0]
+        bench.run(0.2)
+        bench.world.exit(job)
+        bench.run(0.5)
+
+
 def test_a_newcomer_that_was_seen_before_its_exec_is_seen_again(tmp_path):
     bench = Bench(tmp_path, ENCODER)
     job = bench.start("shell")

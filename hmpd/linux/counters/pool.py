@@ -151,25 +151,26 @@ class _ThreadCounters:
 
     def take(self) -> dict[str, Counts]:
         before, self._totals = self._totals, [group.read() for group in self._groups]
-        parts: dict[str, list[dict[str, int]]] = {}
+        summed: dict[str, dict[str, int]] = {}
         for (name, request), old, new in zip(self._plan, before, self._totals, strict=True):
             if new[0] > old[0]:
                 steps = zip(("run_ns", *request.pmu.events), old, new, strict=True)
-                parts.setdefault(name, []).append({event: b - a for event, a, b in steps})
-        summed = {name: _sum(counts) for name, counts in parts.items()}
+                # An event is unknown if its counter went backwards, or if some part lacks it.
+                part = {event: b - a for event, a, b in steps if b >= a}
+                if (others := summed.get(name)) is not None:
+                    part = {
+                        event: n + others[event] for event, n in part.items() if event in others
+                    }
+                summed[name] = part
+        for counts in summed.values():
+            for event in "cycles", "instructions":  # these must have happened, so zero is unknown
+                if counts.get(event) == 0:
+                    del counts[event]
         return {name: counts for name, counts in summed.items() if counts["run_ns"] >= MIN_RUN_NS}
 
     def close(self) -> None:
         for group in self._groups:
             group.close()
-
-
-def _sum(parts: Sequence[dict[str, int]]) -> Counts:
-    """An event is unknown if some part lacks it, if its counter went backwards, or if it must
-    have happened and reads zero."""
-    events = (event for event in parts[0] if all(part.get(event, -1) >= 0 for part in parts))
-    totals = {event: sum(part[event] for part in parts) for event in events}
-    return {e: n for e, n in totals.items() if n or e not in ("cycles", "instructions")}
 
 
 @cache

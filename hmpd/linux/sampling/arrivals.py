@@ -19,7 +19,7 @@ MIN_AGE_NS = 50_000_000  # a younger thread's share of a CPU is lost in the cloc
 MAX_NEW_IDS = 256  # in one look; any older ones wait for the next sample
 
 _STARTED_NS = 2_000_000  # a process that has run for less has done no more than start
-_EXEC_NS = 500_000_000  # for so long after a fork, a new name or mask is expected
+_EXEC_NS = 250_000_000  # for so long after a fork, a new name or mask is expected
 _SATURATED = 0.5  # of a CPU, running or waiting to
 _AWAKE = 0.2  # of a CPU; a thread that competes for one gets less than it asks for
 
