@@ -1,5 +1,6 @@
 """Text for people. Thread names are hostile, so they pass through `printable` on the way out."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 
@@ -17,6 +18,11 @@ def _escape(character: str) -> str:
     if "\udc80" <= character <= "\udcff":  # a byte that os.fsdecode could not decode
         return f"\\x{ord(character) - 0xDC00:02x}"
     return character.encode("unicode_escape").decode()
+
+
+def as_unicode(text: str) -> str:
+    """JSON has no way to hold a byte that is not UTF-8, so such bytes are spelled out."""
+    return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def columns(text: str) -> int:
@@ -44,12 +50,33 @@ def wrap(text: str, first: str = "", rest: str | None = None, width: int = WIDTH
     return "\n".join(lines).rstrip(" ")
 
 
+def clipped(text: str, width: int) -> str:
+    """Printable text with `+` for its middle, since long names often differ only at the end."""
+    kept, shown = min(len(text), width), text
+    while columns(shown) > width and kept:
+        kept -= 1
+        shown = f"{text[: kept - kept // 2]}+{text[len(text) - kept // 2 :]}"
+    return shown
+
+
 def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Iterable[int] = (),
+    *,
+    width: int = WIDTH,
+    elastic: Sequence[int] = (),
 ) -> str:
-    """Columns padded to fit, with every cell escaped. Those in `right` align right."""
+    """Columns padded to fit, with every cell escaped. Those in `right` align right.
+
+    Those in `elastic` are clipped, the widest first, to bring the lines within `width`.
+    """
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - width if elastic else 0):
+        widest = max(elastic, key=lambda position: widths[position] - len(header[position]))
+        widths[widest] = max(widths[widest] - 1, len(header[widest]))
+    cells = [list(map(clipped, row, widths)) for row in cells]
     to_right = set(right)
 
     def padded(position: int, cell: str) -> str:

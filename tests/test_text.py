@@ -64,3 +64,9 @@ def test_wrap_keeps_every_word_and_only_a_lone_one_is_too_wide(text, width):
     lines = wrap(text, width=width).split("\n")
     assert " ".join(lines).split() == text.split()
     assert all(columns(line) <= width or " " not in line for line in lines)
+
+
+def test_elastic_columns_give_way_in_the_middle():
+    rows = [(1, "render-service-audio"), (2, "漢" * 20)]
+    lines = table(("ID", "NAME"), rows, width=15, elastic=(1,)).splitlines()
+    assert lines[1:] == ["1   rende+audio", "2   漢漢漢+漢漢"]

@@ -4,9 +4,12 @@ import argparse
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
-from hmpd.service.client import ask
-from hmpd.service.wire import Message
+from hmpd.service import queries
+from hmpd.service.wire import Command
+
+Answer = TypeVar("Answer")
 
 
 def add_client_options(parser: argparse.ArgumentParser) -> None:
@@ -20,14 +23,19 @@ def add_client_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", type=int, metavar="PID", help="a process, or one of its threads")
+    parser.add_argument(
+        "target",
+        type=queries.parse_target,
+        metavar="TARGET",
+        help="the id of a process or thread, or the name of a program, unit or container",
+    )
 
 
-def order(args: argparse.Namespace, command: str, done: str, needless: str) -> int:
-    answer = ask(args.runtime_dir, command)
+def order(args: argparse.Namespace, command: Command, done: str, needless: str) -> int:
+    answer = queries.change(args.runtime_dir, command)
     return show(args, answer, lambda _: done if answer["changed"] else needless)
 
 
-def show(args: argparse.Namespace, answer: Message, as_text: Callable[[Message], str]) -> int:
+def show(args: argparse.Namespace, answer: Answer, as_text: Callable[[Answer], str]) -> int:
     print(json.dumps(answer) if args.json else as_text(answer), flush=True)
     return 0

@@ -3,8 +3,7 @@
 import argparse
 
 from hmpd.cli.asking import add_client_options, add_target, show
-from hmpd.service import screens
-from hmpd.service.client import ask
+from hmpd.service import queries, screens
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,4 +12,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return show(args, ask(args.runtime_dir, "explain", {"id": args.id}), screens.explanation)
+    return show(args, queries.explain(args.runtime_dir, args.target), screens.explanation)

@@ -26,6 +26,7 @@ COMMANDS = {
     "status": "ask the running daemon what it is doing",
     "top": "watch classes and threads live",
     "explain": "say why a process's threads are where they are",
+    "rules": "show what each rule has matched",
     "events": "follow the daemon's decisions",
     "pause": "release every thread, and leave placement to the kernel",
     "resume": "end a pause",

@@ -3,11 +3,12 @@
 import argparse
 
 from hmpd.cli.asking import add_client_options, order
+from hmpd.service.wire import Command
 
 add_arguments = add_client_options
 
 
 def run(args: argparse.Namespace) -> int:
     return order(
-        args, "pause", done="Paused: every thread is released.", needless="Already paused."
+        args, Command.PAUSE, done="Paused: every thread is released.", needless="Already paused."
     )

@@ -3,8 +3,7 @@
 import argparse
 
 from hmpd.cli.asking import add_client_options, add_target, show
-from hmpd.service import screens
-from hmpd.service.client import ask
+from hmpd.service import queries, screens
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,5 +14,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    order = {"id": args.id, "class": args.place, "thread": args.thread}
-    return show(args, ask(args.runtime_dir, "pin", order), screens.pinned)
+    answer = queries.pin(args.runtime_dir, args.target, args.place, args.thread)
+    return show(args, answer, screens.pinned)

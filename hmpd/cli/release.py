@@ -3,7 +3,7 @@
 import argparse
 
 from hmpd.cli.asking import add_client_options, add_target, show
-from hmpd.service.client import ask
+from hmpd.service import queries, screens
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    answer = ask(args.runtime_dir, "release", {"id": args.id})
-    released = ", ".join(map(str, answer["released"]))
-    text = f"Released {released}." if released else f"There was no pin on {args.id}."
-    return show(args, answer, lambda _: text)
+    answer = queries.release(args.runtime_dir, args.target)
+    return show(args, answer, lambda _: screens.released(answer, args.target))

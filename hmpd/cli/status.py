@@ -3,11 +3,10 @@
 import argparse
 
 from hmpd.cli.asking import add_client_options, show
-from hmpd.service import screens
-from hmpd.service.client import ask
+from hmpd.service import queries, screens
 
 add_arguments = add_client_options
 
 
 def run(args: argparse.Namespace) -> int:
-    return show(args, ask(args.runtime_dir, "status"), screens.status)
+    return show(args, queries.status(args.runtime_dir), screens.status)

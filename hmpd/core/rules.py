@@ -11,6 +11,7 @@ from typing import Any
 from hmpd.config import IGNORE, LEARN, Rule, Settings
 from hmpd.core.matching import Matcher, positions
 from hmpd.core.names import COMM_BYTES as COMM_BYTES
+from hmpd.core.names import kernel_name
 from hmpd.model import Sample, ThreadSample
 
 BUSY_LOAD = 0.1  # of one CPU, running or waiting, over all the threads that `while_busy` names
@@ -75,6 +76,16 @@ class Rules:
         """Whether a rule has something to do as soon as this thread runs."""
         rule = self.match(thread)
         return bool(self._look_up(thread)[1] or (rule and _is_urgent(rule)))
+
+    def needs_own_word(self, thread: ThreadSample) -> bool:
+        """Whether its rule matches only by what its first argument says, against the kernel."""
+        if not (live := self.matching(thread) & self.active):
+            return False
+        by_kernel = thread._replace(
+            file_name=thread.file_name if kernel_name(thread.file_name) == thread.program else "",
+            path=thread.path if thread.path_verified else "",
+        )
+        return not self._matcher.matching(by_kernel) & live & -live
 
     def names_path(self, path: str) -> bool:
         """Whether any decision could depend on a program having this path."""

@@ -11,15 +11,24 @@ from typing import BinaryIO
 
 from hmpd.errors import HmpdError, InputError
 from hmpd.paths import SERVICE_RUNTIME_DIR, default_runtime_dir
+from hmpd.service.execs import EXEC_FILE, running_execs
 from hmpd.service.wire import CHANGING, CONTROL_SOCKET, STATUS_SOCKET, Message, encode
 
 READ_PATIENCE_S = 1.7
 CHANGE_PATIENCE_S = 10.0  # a change is answered once an interval has carried it out
+EXEC_PATIENCE_S = 8.0  # the daemon of an `exec` may first have to load
 RETRY_S = 0.05
 
 
+class NoDaemon(HmpdError):
+    """None is running in the folders that were tried."""
+
+
 def ask(runtime_dir: Path | None, command: str, fields: Message | None = None) -> Message:
-    """The daemon's answer. Without a folder, this user's daemon is tried, then the service."""
+    """The daemon's answer. Without a folder, this user's daemon is tried, then the service.
+
+    If neither runs, a question goes to this user's newest `exec`.
+    """
     first, rest = _send(runtime_dir, {"command": command} | (fields or {}))
     rest.close()
     return _result(first)
@@ -40,8 +49,23 @@ def follow(runtime_dir: Path | None) -> Iterator[Message]:
 def _send(runtime_dir: Path | None, request: Message) -> tuple[bytes, BinaryIO]:
     """The first line of the reply, and a file for any more."""
     changing = request["command"] in CHANGING
-    folders = [runtime_dir] if runtime_dir else [default_runtime_dir(), SERVICE_RUNTIME_DIR]
     patience = CHANGE_PATIENCE_S if changing else READ_PATIENCE_S
+    if runtime_dir:
+        loading = not changing and os.access(runtime_dir / EXEC_FILE, os.F_OK)
+        return _exchange([runtime_dir], request, EXEC_PATIENCE_S if loading else patience)
+    try:
+        return _exchange([default_runtime_dir(), SERVICE_RUNTIME_DIR], request, patience)
+    except NoDaemon as absence:
+        if not (execs := running_execs()):
+            raise
+        folder = execs[0]["runtime_dir"]
+        if changing:
+            raise NoDaemon(f"{absence}; to steer `hmpd exec`, add --runtime-dir {folder}") from None
+    return _send(Path(folder), request)
+
+
+def _exchange(folders: list[Path], request: Message, patience: float) -> tuple[bytes, BinaryIO]:
+    changing = request["command"] in CHANGING
     deadline = time.monotonic() + patience
     while (left := deadline - time.monotonic()) > 0:
         # A swamped daemon drops its clients. Any request may be repeated without harm.
@@ -75,7 +99,7 @@ def _connect(folders: list[Path], changing: bool, timeout: float) -> socket.sock
                 raise HmpdError(f"{path}: permission denied; {_who_may(path)}") from None
             return connection.dup()
     places = " or ".join(map(str, dict.fromkeys(folders)))
-    raise HmpdError(f"no daemon is running in {places}")
+    raise NoDaemon(f"no daemon is running in {places}")
 
 
 def _who_may(path: Path) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hmpd.core.loop import Loop
 from hmpd.model import CpuSet, Decision, Machine, Mode, Sample, ThreadSample
 from hmpd.service.reasons import why
+from hmpd.service.rule_use import RuleUse
 
 MAX_REMEMBERED = 1024  # threads' last moves; the oldest are forgotten
 COST_SPAN_S = 30.0
@@ -36,6 +37,7 @@ class History:
         self.moves: list[Move] = []  # of the last interval
         self.released: list[int] = []
         self.moves_to: Counter[str | None] = Counter()
+        self.rule_use = RuleUse()
         self._last_moves: dict[tuple[int, int], Move] = {}
         self._cpu_times: deque[tuple[float, float]] = deque(maxlen=MAX_COST_READINGS)
 
@@ -43,6 +45,7 @@ class History:
         before, machine = self.decision.masks, loop.policy.machine
         self.decision, now = decision, time.monotonic()
         self.intervals += 1
+        self.rule_use.add(decision, loop.rules)
         self.released = sorted(before.keys() - decision.masks.keys())
         self.moves = [
             Move(

@@ -31,10 +31,8 @@ def page(view: View, history: History) -> str:
     reasons = Counter(decision.reasons.get(thread.tid) for thread in view.listed())
     held = decision.masks.values()
     build = f'version="{state["version"]}"'
-
-    def by_class(field: str) -> dict[str, float]:
-        return _by("class", {name: core[field] for name, core in classes.items()})
-
+    loads = {name: core["load"] for name, core in classes.items()}
+    busy = {name: core["busy_threads"] for name, core in classes.items()}
     pinned = {n: sum(cpus.issubset(c["cpus"]) for cpus in held) for n, c in classes.items()}
     families: dict[str, tuple[str, Mapping[str, float] | float]] = {
         "build_info": ("The running version.", {build: 1}),
@@ -43,8 +41,8 @@ def page(view: View, history: History) -> str:
         "intervals_total": ("Intervals decided.", state["intervals"]),
         "interval_seconds": ("The length of the next interval.", state["interval_s"]),
         "moves_total": ("Masks set.", _by("class", {n: history.moves_to[n] for n in classes})),
-        "class_load_ratio": ("The busy share of a class's CPUs.", by_class("load")),
-        "busy_threads": ("Busy threads, by where they ran.", by_class("busy_threads")),
+        "class_load_ratio": ("The busy share of a class's CPUs.", _by("class", loads)),
+        "busy_threads": ("Busy threads, by where they ran.", _by("class", busy)),
         "pinned_threads": ("Threads held on a class.", _by("class", pinned)),
         "set_aside_threads": (
             "Busy threads that are not the policy's to place.",

@@ -1,8 +1,12 @@
 """Says why a thread is where it is. Where a user's own setting is the cause, it is named."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
+from hmpd.config import IGNORE, LEARN, MATCHERS, Rule
 from hmpd.core.loop import Loop
+from hmpd.core.matching import positions
+from hmpd.core.names import container_of, unit_of
 from hmpd.core.rules import Rules
 from hmpd.cpulist import format_cpus
 from hmpd.model import Decision, Insight, Mode, Reason, ThreadSample
@@ -25,9 +29,10 @@ _MODES = {
     Mode.FAULT: "The policy failed, so the kernel places it until `hmpd reload` or a restart.",
 }
 _REAL_TIME = {1: "SCHED_FIFO", 2: "SCHED_RR", 6: "SCHED_DEADLINE", 7: "SCHED_EXT"}
-_CONTAINERS = ("docker", "libpod", "crio-", "containerd", "kubepods")
 
 ORDERS = frozenset({Reason.RULE, Reason.MANUAL})
+CHECKED_KEYS = "`user`, `unit` or `cgroup` in the rule"
+MAX_NOTES = 3
 
 
 def why(thread: ThreadSample, decision: Decision, loop: Loop) -> str:
@@ -35,6 +40,61 @@ def why(thread: ThreadSample, decision: Decision, loop: Loop) -> str:
     suspended = decision.mode in (Mode.PAUSED, Mode.FAULT)
     if reason and not (suspended and reason in ORDERS):
         return printable(_because(reason, thread, loop.rules))
+    placed = _why_placed(thread, decision, loop)
+    if not reason and (rule := loop.rules.match(thread)):
+        return f"{placed} {printable(rule_says(rule))}"
+    return placed
+
+
+def rule_says(rule: Rule) -> str:
+    verdict = {
+        IGNORE: "says to leave it alone",
+        LEARN: f"leaves it to the policy, with the weight {rule.weight:g}",
+    }.get(rule.place, f"says to hold it on {rule.place}")
+    note = f": {rule.reason.rstrip('.')}" if rule.reason else ""
+    return f"A rule ({rule.where}) {verdict} {condition_of(rule)}".rstrip() + f"{note}."
+
+
+def condition_of(rule: Rule) -> str:
+    """As in "while ffmpeg is busy and on battery", or nothing."""
+    parts = []
+    if awaited := rule.awaited:
+        names = (
+            f"{key} {' or '.join(patterns)}".removeprefix("program ")
+            for key in MATCHERS
+            if (patterns := awaited.patterns(key))
+        )
+        parts.append(f"while {' of '.join(names)} is busy")
+    if rule.on_battery is not None:
+        parts.append("on battery" if rule.on_battery else "on mains power")
+    return " and ".join(parts)
+
+
+def rule_notes(thread: ThreadSample, rules: Rules) -> Iterator[str]:
+    """The rules that would decide if their conditions held, and any doubt of the one that did."""
+    for _, position in zip(range(MAX_NOTES), positions(rules.matching(thread)), strict=False):
+        if rules.active >> position & 1:
+            break
+        yield printable(f"{rule_says(rules.all[position])} That is not so now.")
+    if warning := own_word(thread, rules):
+        yield printable(warning)
+
+
+def own_word(thread: ThreadSample, rules: Rules) -> str | None:
+    """A warning, if a rule of the user's would favour anyone who posed as its program."""
+    if not (rule := rules.match(thread)) or not rule.file:
+        return None
+    favours = rule.weight > 1 if rule.place == LEARN else rule.place not in (IGNORE, "little")
+    limited = any(rule.patterns(key) for key in ("user", "unit", "cgroup"))
+    if not favours or limited or not rules.needs_own_word(thread):
+        return None
+    return (
+        f"The rule at {rule.where} matches it only by its own word, in its first argument, which "
+        f"hmpd cannot check. Any user could give the same; {CHECKED_KEYS} would limit that."
+    )
+
+
+def _why_placed(thread: ThreadSample, decision: Decision, loop: Loop) -> str:
     if decision.mode in _MODES:
         return _MODES[decision.mode]
     if len(loop.policy.machine.classes) == 1:
@@ -52,7 +112,7 @@ def insight_into(tid: int, loop: Loop) -> Insight | None:
 
 
 def _narrowed(cpus: str, cgroup: str) -> str:
-    unit = _unit(cgroup)
+    unit = unit_of(cgroup) or ""
     setting = f"CPUAffinity= in {unit}, " if unit.endswith(".service") else ""
     return (
         f"Its mask was narrowed to {cpus} by {setting}taskset or the program itself, "
@@ -80,30 +140,20 @@ def _because(reason: Reason, thread: ThreadSample, rules: Rules) -> str:
         case Reason.MANUAL:
             return f"`hmpd pin` holds it on {thread.pin}, until `hmpd release`."
         case Reason.IGNORED | Reason.RULE if rule := rules.match(thread):
-            verdict = (
-                "to leave it alone" if reason is Reason.IGNORED else f"to hold it on {rule.place}"
-            )
-            note = f": {rule.reason.rstrip('.')}" if rule.reason else ""
-            return f"A rule ({rule.origin}) says {verdict}{note}."
+            return rule_says(rule)
     return _LEFT_ALONE.get(reason, f"It is left alone ({reason}).")
 
 
 def _confined(thread: ThreadSample, rules: Rules) -> str:
-    if any(mark in thread.cgroup for mark in _CONTAINERS):
+    if container_of(thread.cgroup):
         setting = "its container's --cpuset-cpus"
-    elif unit := _unit(thread.cgroup):
+    elif unit := unit_of(thread.cgroup):
         setting = f"AllowedCPUs= in {unit} or a slice above it"
     else:
         setting = f"cpuset.cpus in the cgroup {thread.cgroup or '/'}"
     rule = rules.match(thread)
-    order = thread.pin or (rule.place if rule and rule.place != "learn" else None)
+    order = thread.pin or (rule.place if rule and rule.place != LEARN else None)
     effect = f"rules out {order}" if order else "leaves no choice of class"
     return (
         f"It is confined to CPUs {format_cpus(thread.cpuset or ())} by {setting}, which {effect}."
     )
-
-
-def _unit(cgroup: str) -> str:
-    """The innermost systemd unit that holds a cgroup, or nothing."""
-    parts = reversed(cgroup.split("/"))
-    return next((part for part in parts if part.endswith((".service", ".scope", ".slice"))), "")

@@ -44,7 +44,7 @@ def test_the_manual_lists_every_command():
         ("status now", "unexpected argument 'now' (see `hmpd status --help`)"),
         ("model shwo", "unknown action 'shwo'; did you mean 'show'?"),
         ("pin 1", "required: CLASS"),
-        ("explain firefox", "PID: expected a whole number, not 'firefox'"),
+        ("run --pid firefox", "--pid: expected a whole number, not 'firefox'"),
         ("exec --interval 1s -- true", "--interval: expected a number, not '1s'"),
         ("exec --polcy=tiles -- true", "unknown option '--polcy'; did you mean '--policy'?"),
         ("config --classes 0-x", "'0-x' is not a CPU list"),

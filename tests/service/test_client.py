@@ -6,7 +6,7 @@ import pytest
 
 from hmpd.errors import HmpdError
 from hmpd.service import client
-from hmpd.service.door import listen_on_path
+from hmpd.service.sockets import listen_on_path
 from hmpd.service.wire import encode
 
 

@@ -27,7 +27,7 @@ def explained(policy=Policy, paused=False, **fields):
         ({"allowed": LITTLE}, "to 2-3 by taskset"),
         ({"allowed": LITTLE, "cgroup": SERVICE}, "CPUAffinity= in web.service"),
         ({"cpuset": LITTLE, "cgroup": SERVICE}, "CPUs 2-3 by AllowedCPUs= in web.service"),
-        ({"cpuset": LITTLE, "cgroup": "/system.slice/docker-1f.scope"}, "--cpuset-cpus"),
+        ({"cpuset": LITTLE, "cgroup": f"/docker/{'1f' * 32}"}, "--cpuset-cpus"),
         ({"cpuset": LITTLE, "cgroup": "/jobs"}, "cpuset.cpus in the cgroup /jobs"),
         ({"cpuset": LITTLE, "name": "loud"}, "rules out big"),
         ({"sched_policy": 1}, "SCHED_FIFO, by chrt"),
@@ -44,7 +44,7 @@ def test_the_users_own_setting_is_named(fields, words):
 
 
 def test_every_reason_has_a_sentence_of_its_own():
-    sentences = {explained(exempt=reason, name="loud") for reason in Reason}
+    sentences = {explained(exempt=r, name="quiet" if r == "ignored" else "loud") for r in Reason}
     assert len(sentences) == len(Reason)
     assert not any("left alone (" in sentence for sentence in sentences)
 
@@ -60,3 +60,12 @@ def test_the_policy_speaks_for_its_own_threads_unless_it_cannot():
 
     assert explained(Talkative) == "It gains most."
     assert "leaves it to the kernel" in explained(Broken)
+
+
+def test_a_weight_and_a_condition_are_named_with_the_rules_line():
+    rule = Rule("p1", weight=4, on_battery=False, reason="live", file="/etc/x.toml", line=7)
+    loop = Loop(Policy(machine_of(2, 2), Settings(rule=(rule,))))
+    said = why(thread(1, 2), loop.step(Sample(0.0, 1.0, [thread(1, 2)])), loop)
+    assert said.endswith(
+        "A rule (/etc/x.toml:7) leaves it to the policy, with the weight 4 on mains power: live."
+    )

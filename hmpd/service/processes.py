@@ -1,0 +1,62 @@
+"""Finds running processes by name, sleeping ones too, which no sample shows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from hmpd.config import Selector
+from hmpd.core.globs import is_glob
+from hmpd.core.matching import Matcher
+from hmpd.core.names import Names, container_of, program_name, units_of
+from hmpd.errors import InputError, unknown
+from hmpd.linux.kernel import LinuxKernel
+from hmpd.linux.programs import read_names
+from hmpd.model import ThreadSample
+
+MIN_CONTAINER_ID = 4  # characters, from its start
+
+
+def running(covers: Callable[[int], bool]) -> Iterator[ThreadSample]:
+    """The main thread of each process in scope, with its names and no amounts."""
+    kernel = LinuxKernel()
+    for pid in filter(covers, kernel.pids()):
+        if not (leader := kernel.stat(pid, pid)) or leader.kernel_thread:
+            continue
+        if leader.dead and leader.threads == 1:
+            continue
+        if (status := kernel.status(pid)) and (cgroup := kernel.cgroup(pid, pid)):
+            # One that hangs on a dead mount may hold the lock that guards its command line.
+            names = Names() if leader.state == "D" else read_names(pid, leader)
+            thread = ThreadSample(pid, pid, leader.name, leader.name, leader.cpu, 0, 0)
+            yield thread._replace(uid=status.uid, cgroup=cgroup.name, **names._asdict())
+
+
+def named(name: str, processes: Sequence[ThreadSample]) -> list[ThreadSample]:
+    """Those of a program or unit, as a rule would match them, or else those of a container."""
+    try:
+        matcher = Matcher([Selector(program=name), Selector(unit=name)])
+    except ValueError as error:
+        raise InputError(f"not a name: {error}") from None
+    if is_glob(name):  # or anyone who may ask could spell out other users' paths
+        processes = [process._replace(path="") for process in processes]
+    if found := [process for process in processes if matcher.matching(process)]:
+        return found
+    containers = {c for p in processes if (c := container_of(p.cgroup)) and _is_called(c, name)}
+    if len(containers) > 1:
+        raise InputError(f"the ids of {len(containers)} containers start with {name!r}")
+    if not containers:
+        known = {*names_for("program", processes), *names_for("unit", processes)}
+        raise InputError(unknown("program, unit or container", name, sorted(known)))
+    return [process for process in processes if container_of(process.cgroup) in containers]
+
+
+def names_for(key: str, threads: Iterable[ThreadSample]) -> Iterator[str]:
+    """What a rule could say under this key to match these threads."""
+    for thread in threads:
+        if key == "unit":
+            yield from (unit.removesuffix(".service") for unit in units_of(thread.cgroup))
+        else:
+            yield {"program": program_name(thread), "thread": thread.name}.get(key, thread.cgroup)
+
+
+def _is_called(container: str, name: str) -> bool:
+    is_id = len(container) == 64 and len(name) >= MIN_CONTAINER_ID
+    return container.startswith(name) if is_id else container == name

@@ -1,0 +1,201 @@
+"""The daemon's results, as they go over the socket. docs/control.md says what the fields mean.
+
+Those that are not required came after release 0.1.0, whose daemon may be the one that answers.
+"""
+
+from typing import Literal, NotRequired, TypeAlias, TypedDict
+
+RuleState: TypeAlias = Literal[
+    "holding", "held", "shadowed", "waiting", "skipped", "asleep", "never-matched"
+]
+
+
+class Cost(TypedDict):
+    cpu_share: float | None
+    cpu_budget: float
+    rss_bytes: int
+
+
+class Model(TypedDict):
+    warm: bool
+    problem: str | None
+
+
+class Counters(TypedDict):
+    available: bool
+    problem: str | None
+    instructions: NotRequired[bool]
+    open: NotRequired[int]
+
+
+class Audit(TypedDict):
+    sentence: str
+    gain: dict[str, float] | None
+    counted: str
+    trials: int
+
+
+class CoreClass(TypedDict):
+    name: str
+    cpus: list[int]
+    load: float
+    busy_threads: int
+
+
+Pin = TypedDict("Pin", {"id": int, "class": str, "thread": bool})
+
+
+class Summary(TypedDict):
+    version: str
+    pid: int
+    uptime_s: float
+    mode: str
+    dry_run: bool
+    policy: str
+    objective: str
+    scope: list[int]
+    intervals: int
+    interval_s: float
+    interval_cause: str
+    moves: int
+    cost: Cost
+    model: Model
+    counters: Counters
+    audit: Audit
+    reload_problem: str | None
+    classes: list[CoreClass]
+    pins: list[Pin]
+
+
+class Names(TypedDict):
+    tid: int
+    pid: int
+    program: str
+    name: str
+
+
+class LastMove(TypedDict):
+    to: str | None
+    ago_s: float
+    why: str
+
+
+class DecidingRule(TypedDict):
+    where: str
+    place: str
+    weight: float
+    reason: str | None
+
+
+_Class = TypedDict("_Class", {"class": str | None})
+
+
+class Thread(Names, _Class):
+    pinned: bool
+    wanted: str | None
+    running_on: str | None
+    mask: list[int]
+    running: float
+    waiting: float
+    speedups: dict[str, float] | None
+    confidence: float | None
+    last_move: LastMove | None
+    reason: str | None
+    skipped: bool
+    why: str
+    uid: NotRequired[int]
+    unit: NotRequired[str | None]
+    container: NotRequired[str | None]
+    rule: NotRequired[DecidingRule | None]
+    notes: NotRequired[list[str]]
+    advice: NotRequired[str | None]
+
+
+class Exec(TypedDict):
+    runtime_dir: str
+    pid: int
+    program: str
+
+
+class Status(Summary):
+    threads: list[Thread]
+    execs: NotRequired[list[Exec]]  # filled in by the client
+
+
+class Process(TypedDict):
+    pid: int
+    program: str
+    uid: int
+
+
+class Explanation(TypedDict):
+    """Of an id, or else of a name and the processes that have it."""
+
+    id: int | None
+    pid: int | None
+    threads: list[Thread]
+    note: str | None
+    name: NotRequired[str]
+    processes: NotRequired[list[Process]]
+
+
+class Pinned(Explanation, _Class):
+    dry_run: bool
+
+
+class Released(TypedDict):
+    id: int | None
+    released: list[int]
+
+
+class Changed(TypedDict):
+    changed: bool
+    paused: NotRequired[bool]
+
+
+class Saved(TypedDict):
+    problem: str | None
+
+
+_Way = TypedDict("_Way", {"from": str | None, "to": str | None})
+
+
+class Move(Names, _Way):
+    cpus: list[int]
+    why: str
+
+
+class Notice(TypedDict):
+    text: str
+    tid: int | None
+    warning: bool
+
+
+class Event(TypedDict):
+    sequence: int
+    time: float
+    mode: str
+    dry_run: bool
+    affinity: dict[str, list[int]]
+    moves: list[Move]
+    released: list[int]
+    notices: list[Notice]
+
+
+class RuleReport(TypedDict):
+    where: str
+    file: str | None  # None for a ready-made rule
+    line: int | None
+    rule: dict[str, object]  # its keys, as in the file
+    state: RuleState
+    active: bool
+    holding: list[Names]
+    held: int
+    shadowed_by: str | None
+    suggestion: dict[str, str] | None
+    unverified: bool
+    notes: list[str]
+
+
+class RuleList(TypedDict):
+    rules: list[RuleReport]

@@ -1,0 +1,60 @@
+"""Rules and commands that name a program, on real processes."""
+
+import json
+import shutil
+
+import pytest
+
+from hmpd.cli.main import main
+from hmpd.service import queries
+from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus, until
+from tests.support.service import PLACES_NOTHING
+
+pytestmark = [pytest.mark.real, needs_two_cpus]
+
+SPIN = "while :; do :; done"
+
+
+def test_programs_are_told_apart_and_their_arguments_are_never_shown(site, capsys):
+    def say(*words):
+        assert main([*map(str, words), "--runtime-dir", str(site.runtime)]) == 0
+        return capsys.readouterr().out
+
+    (script := site.folder / "render-service-audio").write_text(f"#!/bin/sh\n{SPIN}\n")
+    script.chmod(0o755)
+    program = shutil.copy("/bin/sh", site.folder / "render-service-video")
+    audio, video = site.spawn(script, "SECRET"), site.spawn(program, "-c", SPIN, "SECRET")
+    rules = f'[[rule]]\nprogram = "{program}"\nplace = "big"\n[[rule]]\nprogram = "rendr-*-audio"'
+    site.config.write_text(PLACES_NOTHING + rules)
+    daemon = site.start(audio, video, more=("--record", recording := site.folder / "r.jsonl"))
+    until(lambda: mask(video.pid) == BIG)
+    assert site.thread(audio.pid)["program"] == script.name and mask(audio.pid) == ALL
+    site.thread(video.pid)
+    assert "hmpd.toml:3" in say("explain", program.name)
+    held, typo = json.loads(say("rules", "--json"))["rules"][:2]
+    assert (held["line"], [thread["tid"] for thread in held["holding"]]) == (3, [video.pid])
+    assert typo["suggestion"] == {"program": script.name}
+
+    assert f"process {audio.pid} " in say("pin", script.name, "little").replace("\n", " ")
+    assert (mask(audio.pid), mask(video.pid)) == (LITTLE, BIG)
+    assert say("release", "render-*") == f"Released {audio.pid}.\n"
+    assert mask(audio.pid) == ALL
+    shown = say("status", "--json") + say("top") + say("rules", "--all")
+    daemon.terminate()
+    daemon.wait()
+    assert "SECRET" not in shown + site.log.read_text() + recording.read_text()
+
+
+def test_a_containers_name_is_looked_up_by_its_runtime(tmp_path, monkeypatch):
+    def ask(_, command, fields):
+        if fields["name"] != "ab12":
+            raise queries.InputError("unknown")
+        return {"released": [7]}
+
+    (docker := tmp_path / "docker").write_text('#!/bin/sh\n[ "$6" = web ] && echo ab12\n')
+    docker.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(queries, "ask", ask)
+    assert queries.release(tmp_path, "web")["released"] == [7]
+    with pytest.raises(queries.InputError, match="unknown"):
+        queries.release(tmp_path, "db")
