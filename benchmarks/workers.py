@@ -21,8 +21,8 @@ from benchmarks.targets import Outcome, conclude
 from hmpd.cpulist import format_cpus
 from hmpd.errors import unknown
 from hmpd.measure import worker
-from hmpd.measure.background import workspace
 from hmpd.measure.demo.workers import KINDS, daemon_over, emulated_cores, workers_on
+from hmpd.measure.session import workspace
 
 PAIR = emulated_cores(sorted(os.sched_getaffinity(0)))
 BIG, LITTLE = map(format_cpus, PAIR.classes)
@@ -40,7 +40,7 @@ def placement(args: argparse.Namespace) -> Iterator[Outcome]:
 def _share_on_big(first: str) -> float:
     starts = PAIR.start_cpus if first == "streamer" else PAIR.start_cpus[::-1]
     with (
-        workspace(None) as folder,
+        workspace(None) as (_, folder),
         workers_on(PAIR._replace(start_cpus=starts), first, folder) as running,
         daemon_over(running, PAIR, folder),
     ):

@@ -1,7 +1,7 @@
 """A mean with its confidence interval, without SciPy, which the daemon cannot afford."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -20,6 +20,13 @@ def estimate(values: Sequence[float], confidence: float = 0.95) -> Estimate:
     variance = math.fsum((value - mean) ** 2 for value in values) / (count - 1)
     margin = t_critical(count - 1, confidence) * math.sqrt(variance / count)
     return Estimate(mean, mean - margin, mean + margin)
+
+
+def change(pairs: Iterable[tuple[float, float]], confidence: float = 0.95) -> Estimate:
+    """By what fraction the first of each pair exceeds the second. A pair is measured close
+    together in time, so that its ratio cancels a machine's slow drift."""
+    logs = estimate([math.log(value / baseline) for value, baseline in pairs], confidence)
+    return Estimate(*(math.expm1(min(bound, 100)) for bound in logs))
 
 
 def t_critical(freedom: int, confidence: float = 0.95) -> float:

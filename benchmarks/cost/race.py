@@ -16,7 +16,7 @@ import psutil
 
 from hmpd.errors import HmpdError
 from hmpd.linux.kernel import LinuxKernel
-from hmpd.measure.background import reporting_to
+from hmpd.measure.session import reporting_to
 from hmpd.service.client import ask
 from hmpd.stats import Estimate, estimate
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from hmpd.measure.background import workspace
 from hmpd.measure.demo.script import Demo, Say, bars
 from hmpd.measure.demo.workers import find_cores
+from hmpd.measure.session import workspace
 from hmpd.policy import make_policy
 from hmpd.text import table, wrap
 from hmpd_sim import runner
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     say = (lambda _: None) if args.json else _say
-    with workspace(None) as folder:
+    with workspace(None) as (_, folder):
         if isinstance(cores := find_cores(), str):
             figures = _simulate(cores, say)
         else:

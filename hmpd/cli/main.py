@@ -5,13 +5,13 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
 from io import TextIOWrapper
 from types import ModuleType
 from typing import Any, NoReturn
 
 from hmpd import __version__
 from hmpd.errors import HmpdError, InputError, unknown
+from hmpd.imports import import_without_blas_threads
 from hmpd.text import printable
 
 # Each is a module here, with `add_arguments(parser)` and `run(args) -> int`.
@@ -19,8 +19,10 @@ COMMANDS = {
     "demo": "watch hmpd learn on real workers, in under a minute",
     "doctor": "say whether hmpd can help on this machine",
     "topology": "show the classes of core",
+    "tune": "find the CPUs and thread count with which a command runs fastest",
+    "exec": "run a command in its tuned shape, and manage only its threads",
+    "shapes": "list, show, forget, export or import what tune found",
     "run": "run the daemon in the foreground",
-    "exec": "run a command, and manage only its threads",
     "restore": "undo what a dead daemon left pinned",
     "config": "check a configuration and print the settings in force",
     "status": "ask the running daemon what it is doing",
@@ -150,12 +152,4 @@ def _flush_output() -> None:
 
 
 def _module(command: str) -> ModuleType:
-    """Import a command. numpy would start a BLAS thread for each CPU, which small arrays cannot
-    use, so that is turned off for the import alone: programs that hmpd starts must not see it."""
-    ours = "OPENBLAS_NUM_THREADS" not in os.environ
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        return import_module(f"hmpd.cli.{command.replace('-', '_')}")
-    finally:
-        if ours:
-            del os.environ["OPENBLAS_NUM_THREADS"]
+    return import_without_blas_threads(f"hmpd.cli.{command.replace('-', '_')}")

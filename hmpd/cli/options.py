@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import argparse
-import logging
 from pathlib import Path
 
 from hmpd.config import Settings
@@ -23,7 +22,9 @@ def add_classes(parser: argparse.ArgumentParser) -> None:
 
 
 def add_state_dir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="where models are kept")
+    parser.add_argument(
+        "--state-dir", type=Path, metavar="DIR", help="where models and shapes are kept"
+    )
 
 
 def add_daemon_options(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +51,8 @@ def settings_from(args: argparse.Namespace) -> Settings:
 
 def log_to_stderr() -> None:
     """All of hmpd's own lines, but only the warnings of libraries."""
+    import logging  # `exec` starts its command without it
+
     logging.basicConfig(format="hmpd: %(message)s")
     for package in ("hmpd", "hmpd_sim"):
         logging.getLogger(package).setLevel(logging.INFO)

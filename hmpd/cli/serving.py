@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hmpd.cli.options import add_daemon_options, settings_from
 from hmpd.config import DaemonSettings, Settings
+from hmpd.files.shapes import checked_name
 from hmpd.paths import default_state_dir
-from hmpd.service.daemon import Daemon
+
+if TYPE_CHECKING:
+    from hmpd.service.daemon import Daemon
 
 MAX_IMPLIED_BUDGET = 0.25
 
@@ -25,13 +29,26 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_name(parser: argparse.ArgumentParser, help_text: str) -> None:
+    parser.add_argument("--name", type=shape_name, help=help_text)
+
+
+def shape_name(text: str) -> str:
+    try:
+        return checked_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def command_from(args: argparse.Namespace) -> list[str]:
     return list(args.command[1:] if args.command[:1] == ["--"] else args.command)
 
 
 def daemon_from(
     args: argparse.Namespace, runtime_dir: Path, pids: Sequence[int], embedded: bool = False
-) -> Daemon:
+) -> "Daemon":
+    from hmpd.service.daemon import Daemon  # `exec` starts its command without it
+
     reread = partial(serving_settings, args)
     state_dir = args.state_dir or default_state_dir()
     return Daemon(

@@ -1,20 +1,22 @@
-"""One manager for a thread: `exec`, `compare` and `profile` claim the processes that they start.
+"""Marks a process tree as taken, so that the service does not manage it too.
 
 A claim is a value of the soft limit on file locks, which Linux has not enforced since 2.4. Any
-process can set it, children inherit it even across `exec` and when orphaned, and the service can
-read it in /proc/PID/limits without privilege, as it cannot an environment. The value names the
-claimant, so the innermost of nested claims wins, and a claim lapses when its claimant exits.
+process can set it, and the service can read it in /proc/PID/limits without privilege, as it cannot
+an environment. It covers all descendants. The value names the claimant, so the innermost of nested
+claims wins, and a claim lapses when its claimant exits.
 """
 
-import logging
+import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hmpd.linux.kernel import Kernel, LinuxKernel
-from hmpd.linux.procfs import TICK_NS
+from hmpd.linux.procfs import TICK_NS, Stat, parse_stat
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:  # `exec` claims before its command starts, and cannot wait for this import
+    from hmpd.linux.kernel import Kernel
 
 RLIMIT_LOCKS = 10  # Python has no name for it
 # A 32-bit kernel must hold the value: a flag, 8 bits of the start time, and the pid.
@@ -26,30 +28,35 @@ _MAX_ANCESTORS = 64
 @contextmanager
 def claim() -> Iterator[None]:
     """Keep every other hmpd off this process, and off all that it starts meanwhile."""
-    kernel = LinuxKernel()
     soft, hard = resource.getrlimit(RLIMIT_LOCKS)
+    mark = _mark(os.getpid(), parse_stat(Path("/proc/self/stat").read_bytes()))
     try:
-        resource.setrlimit(RLIMIT_LOCKS, (mark_for(kernel, kernel.pid) or soft, hard))
+        resource.setrlimit(RLIMIT_LOCKS, (mark, hard))
     except ValueError:
-        log.warning("a running hmpd service may move these threads: `ulimit -Hx` is %d", hard)
+        import logging
+
+        warn = logging.getLogger(__name__).warning
+        warn("a running hmpd service may move these threads: `ulimit -Hx` is %d", hard)
     try:
         yield
     finally:
         resource.setrlimit(RLIMIT_LOCKS, (soft, hard))
 
 
-def mark_for(kernel: Kernel, pid: int) -> int | None:
+def mark_for(kernel: "Kernel", pid: int) -> int | None:
     """The value with which this process claims others, if it is alive."""
     stat = kernel.stat(pid, pid)
-    if stat is None or stat.dead:
-        return None
+    return None if stat is None or stat.dead else _mark(pid, stat)
+
+
+def _mark(pid: int, stat: Stat) -> int:
     return _FLAG | (stat.start_ns // TICK_NS & 0xFF) << _PID_BITS | pid
 
 
-def claimant(kernel: Kernel, pid: int) -> int | None:
+def claimant(kernel: "Kernel", pid: int) -> int | None:
     """The pid of the process that has claimed this one, or 0 if it is in a container.
 
-    Ancestors are asked too, because `sudo` and `su` reset limits.
+    Ancestors are asked too: a command gets its caller's limits, and `sudo` resets them.
     """
     for _ in range(_MAX_ANCESTORS):
         mark = kernel.lock_limit(pid)
@@ -64,6 +71,6 @@ def claimant(kernel: Kernel, pid: int) -> int | None:
     return None
 
 
-def claimed_by_another(kernel: Kernel, pid: int) -> bool:
+def claimed_by_another(kernel: "Kernel", pid: int) -> bool:
     owner = claimant(kernel, pid)
     return owner is not None and owner != claimant(kernel, kernel.pid)

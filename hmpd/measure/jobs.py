@@ -4,23 +4,24 @@ import math
 import os
 import shlex
 import signal
-import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from tempfile import TemporaryFile
-from threading import Event
 from typing import IO, Literal, NamedTuple
 
-import psutil
-
 from hmpd.errors import HmpdError, InputError
+from hmpd.launch.family import Family
+from hmpd.launch.process import Caller, CannotStart, spawn
+from hmpd.measure.pauses import Pause, noting_pauses
 from hmpd.model import CpuSet
 
 MAX_OUTPUT_BYTES = 1 << 20  # only the end of a command's output is read
 ERROR_LINES = 20
 GRACE_S = 2.0
+# Each look at the processes takes a little from a command that fills every CPU.
+FIRST_LOOK_S, LOOK_GROWTH, LONGEST_LOOK_S = 0.1, 3, 2.0
 
 Output = Literal["errors", "all", "shown"]
 """What is kept of a command's output, or else it is shown on standard error."""
@@ -39,121 +40,112 @@ class Command(NamedTuple):
         return cls(("/bin/sh", "-c", line), line)
 
 
+class CommandFailed(HmpdError):
+    pass
+
+
 class Outcome(NamedTuple):
     wall_s: float
     cpu_s: float  # with that of the children that it waited for
     output: str
+    cut_short: bool  # by the time limit
+    pause: Pause | None  # with one, the times mean nothing
 
 
 def run_jobs(
     commands: Sequence[Command],
-    environment: Mapping[str, str],
+    caller: Caller,
     output: Output,
     cpus: CpuSet | None = None,
     limit_s: float = math.inf,
+    *,
+    look: Callable[[Collection[int]], None] | None = None,
+    leave_nothing: bool = False,
 ) -> list[Outcome]:
-    """If one fails, it raises that one's error. Whatever cuts them short stops them all."""
-    with ExitStack() as files, ThreadPoolExecutor(len(commands)) as threads:
-        kept = (None if output == "shown" else TemporaryFile() for _ in commands)  # noqa: SIM115
-        jobs = [
-            _Job(command, file and files.enter_context(file))
-            for command, file in zip(commands, kept, strict=True)
+    """If one fails, it raises CommandFailed. Whatever cuts them short ends all that they started.
+
+    `look` is shown their processes now and then. With `leave_nothing`, those that outlive a
+    command which succeeded are ended too.
+    """
+    family, jobs = Family(), []
+    with ExitStack() as stack:
+        pauses = stack.enter_context(noting_pauses(family))
+        files = [
+            None if output == "shown" else stack.enter_context(TemporaryFile()) for _ in commands
         ]
-        futures = []
+        null = stack.enter_context(open(os.devnull, "r+b")).fileno()  # noqa: PTH123
+        threads = stack.enter_context(ThreadPoolExecutor(len(commands)))
+        futures: list[Future[Outcome]] = []
         try:
-            for job in jobs:
-                futures.append(threads.submit(job.run, environment, output, cpus))
-                job.started.wait()
-            wait(futures, limit_s if limit_s < 1e9 else None, FIRST_EXCEPTION)
+            for command, file in zip(commands, files, strict=True):
+                errors = file.fileno() if file else 2
+                streams = {0: null, 1: null if output == "errors" else errors, 2: errors}
+                jobs.append(job := _Job(command, file, output, caller, cpus, streams))
+                family.awaited.add(job.pid)
+                futures.append(threads.submit(job.wait))
+            _await(futures, family, limit_s, look)
         finally:
-            if not all(future.done() and not future.exception() for future in futures):
-                for job in jobs:
-                    job.stop(signal.SIGTERM)
-                try:
-                    wait(futures, GRACE_S)
-                finally:
-                    for job in jobs:
-                        job.stop(signal.SIGKILL)
-        return [future.result() for future in futures]
+            sound = futures and all(each.done() and not each.exception() for each in futures)
+            for job in jobs:
+                job.cut_short = True
+            if leave_nothing or not sound:
+                family.end(GRACE_S)
+        outcomes = [future.result() for future in futures]
+    return [outcome._replace(pause=next(iter(pauses), outcome.pause)) for outcome in outcomes]
 
 
-@contextmanager
-def signals_interrupt() -> Iterator[None]:
-    """Make other requests to stop act like Ctrl-C, so that the same clean-up runs."""
-    numbers = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-    before = {n: handler for n in numbers if (handler := signal.getsignal(n)) != signal.SIG_IGN}
-    for number in before:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def _await(
+    futures: Sequence[Future[Outcome]],
+    family: Family,
+    limit_s: float,
+    look: Callable[[Collection[int]], None] | None,
+) -> None:
+    deadline, gap_s = time.monotonic() + limit_s, FIRST_LOOK_S
+    while (left_s := deadline - time.monotonic()) > 0:
+        done, running = wait(futures, min(gap_s, left_s), FIRST_EXCEPTION)
+        if not running or any(future.exception() for future in done):
+            return
+        living = family.living()
+        if look:
+            look(living)
+        gap_s = min(gap_s * LOOK_GROWTH, LONGEST_LOOK_S)
 
 
 class _Job:
-    def __init__(self, command: Command, kept: IO[bytes] | None) -> None:
-        self._command, self._kept = command, kept
-        self._process: subprocess.Popen[bytes] | None = None
-        self._family: list[psutil.Process] = []
-        self._stopped = False
-        self.started = Event()
+    """It has a process group of its own, so that Ctrl-C reaches only us."""
 
-    def run(self, environment: Mapping[str, str], output: Output, cpus: CpuSet | None) -> Outcome:
-        """In a thread of its own, whose mask the command inherits from its first instruction."""
+    def __init__(
+        self,
+        command: Command,
+        kept: IO[bytes] | None,
+        output: Output,
+        caller: Caller,
+        cpus: CpuSet | None,
+        streams: dict[int, int],
+    ) -> None:
+        self._command, self._kept, self._output_kind = command, kept, output
+        self.cut_short = False
         try:
-            if cpus:
-                os.sched_setaffinity(0, cpus)
-            start = time.perf_counter()
-            self._process = process = subprocess.Popen(
-                self._command.words,
-                stdin=subprocess.DEVNULL,
-                stdout={"errors": subprocess.DEVNULL, "all": self._kept, "shown": 2}[output],
-                stderr=self._kept,
-                env={**os.environ, **environment},
-                process_group=0,
-            )
-        except OSError as error:
-            program = self._command.words[0]
+            self.pid, self._began_s = spawn(command.words, caller, cpus, streams, own_group=True)
+        except CannotStart as error:
+            program = command.words[0]
             hint = "; put `sh -c` before a shell's command line" if " " in program else ""
-            raise InputError(f"cannot run {program!r}: {error.strerror}{hint}") from None
-        finally:
-            self.started.set()
-        cpu_s = self._wait_for(process)
-        wall_s = time.perf_counter() - start
-        if process.returncode and not self._stopped:
-            raise HmpdError(self._complaint(process.returncode, output))
-        return Outcome(wall_s, cpu_s, self._output())
+            raise InputError(f"cannot run {program!r}: {error.reason}{hint}") from None
 
-    def _wait_for(self, process: subprocess.Popen[bytes]) -> float:
-        """Returns its CPU time. A prompt would stop it for ever, since it is in the background."""
-        while True:
-            _, status, usage = os.wait4(process.pid, os.WUNTRACED)
-            if not os.WIFSTOPPED(status):
-                process.returncode = os.waitstatus_to_exitcode(status)
-                return usage.ru_utime + usage.ru_stime
-            if os.WSTOPSIG(status) in (signal.SIGTTIN, signal.SIGTTOU):
-                self.stop(signal.SIGKILL)
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(GRACE_S)
-                raise HmpdError(f"`{self._command.text}` needs the terminal, so it cannot be timed")
-
-    def stop(self, number: int) -> None:
-        self._stopped = True
-        self.started.wait(GRACE_S)
-        if not self._process:
-            return
-        if self._process.returncode is None:
-            with suppress(psutil.Error):
-                self._family += psutil.Process(self._process.pid).children(recursive=True)
-        elif psutil.pid_exists(self._process.pid):  # its group has gone, and the id is another's
-            return
-        with suppress(OSError):
-            os.killpg(self._process.pid, number)
-        for member in self._family:  # some, such as `timeout`, start groups of their own
-            with suppress(psutil.Error, OSError):
-                if os.getpgid(member.pid) != self._process.pid:
-                    member.send_signal(number)
+    def wait(self) -> Outcome:
+        pause = None
+        while os.WIFSTOPPED((ended := os.wait4(self.pid, os.WUNTRACED))[1]):
+            pause = Pause.STOPPED
+            if os.WSTOPSIG(ended[1]) in (signal.SIGTTIN, signal.SIGTTOU):  # it would wait for ever
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
+                text = self._command.text
+                raise CommandFailed(f"`{text}` needs the terminal, so it cannot be timed")
+        wall_s, cut_short = time.perf_counter() - self._began_s, self.cut_short
+        _, status, usage = ended
+        if status and not cut_short:
+            raise CommandFailed(self._complaint(os.waitstatus_to_exitcode(status)))
+        return Outcome(wall_s, usage.ru_utime + usage.ru_stime, self._output(), cut_short, pause)
 
     def _output(self) -> str:
         if not self._kept:
@@ -161,11 +153,11 @@ class _Job:
         self._kept.seek(max(0, self._kept.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
         return self._kept.read(MAX_OUTPUT_BYTES).decode(errors="replace")
 
-    def _complaint(self, status: int, output: Output) -> str:
+    def _complaint(self, status: int) -> str:
         how = f"exited with status {status}"
         if status < 0:
             how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
         lines = [f"  {line[:500]}" for line in self._output().expandtabs().splitlines()]
-        if not lines and output == "errors":
+        if not lines and self._output_kind == "errors":
             lines = ["  It printed no error, and its standard output was not kept."]
         return "\n".join([f"`{self._command.text}` {how}", *lines[-ERROR_LINES:]])

@@ -15,7 +15,7 @@ import pytest
 from hmpd.cli.main import main
 from hmpd.errors import HmpdError
 from hmpd.linux.sensors import EnergyMeter
-from hmpd.measure.compare.comparison import read_figure
+from hmpd.measure.figure import read_figure
 from hmpd.paths import private_runtime_dirs
 from tests.support.puppet import BIG, CLASSES, LITTLE, needs_two_cpus, until
 from tests.support.workers import python, worker
@@ -67,7 +67,6 @@ def test_a_plain_mask_that_wins_is_spelled_out(compare):
     assert outcome["measures"]["figure"]["changes"]["big"]["mean"] == pytest.approx(1)
     mask = outcome["plain_mask"]
     assert mask["taskset"].startswith(f"taskset -c {min(BIG)} {sys.executable}")
-    assert mask["rule"] == ""
     assert f"CPUAffinity={min(BIG)}" in compare(*words)[1]
     assert json.loads(compare("--json", "--lower-is-better", *words)[1])["plain_mask"] is None
 

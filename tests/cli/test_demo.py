@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from hmpd.cli.main import main
-from hmpd.measure.background import workspace
 from hmpd.measure.demo import script, workers
 from hmpd.measure.demo.workers import KINDS, Cores, Effort, daemon_over, workers_on
+from hmpd.measure.session import workspace
 from hmpd.measure.worker import SLOWDOWNS
 from tests.support.puppet import BIG, LITTLE, needs_two_cpus, until
 
@@ -41,7 +41,7 @@ def test_the_daemon_gives_the_big_cpu_to_the_worker_that_suffers_most_without_it
     """Whichever --pid it is, the cruncher starts on the little CPU."""
     starts = PAIR.start_cpus if first == "streamer" else PAIR.start_cpus[::-1]
     with (
-        workspace(None) as folder,
+        workspace(None) as (_, folder),
         workers_on(PAIR._replace(start_cpus=starts), first, folder) as running,
         daemon_over(running, PAIR, folder),
     ):

@@ -1,23 +1,29 @@
 """Times commands under the kernel alone, on the big cores only, and under hmpd."""
 
-import math
 import os
 import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 
 from hmpd.config import LearningSettings, Settings
 from hmpd.core.audit_score import speed_of
-from hmpd.errors import HmpdError
+from hmpd.core.names import program_name
+from hmpd.launch.process import Caller
+from hmpd.launch.state import private_state_dir
 from hmpd.linux.sensors import EnergyMeter
-from hmpd.measure.background import discarding_reports, reporting_to, running
+from hmpd.measure.background import discarding_reports, running
+from hmpd.measure.class_speeds import ROUNDS, Speeds, can_time_classes, class_speeds
 from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, Run
+from hmpd.measure.figure import read_figure, required_figure
 from hmpd.measure.jobs import Command, Outcome, run_jobs
+from hmpd.measure.pauses import without_a_pause
+from hmpd.measure.session import workspace
 from hmpd.model import Decision, Reason
 from hmpd.ports import Policy
 from hmpd.service.daemon import Daemon
@@ -26,8 +32,6 @@ from hmpd.service.manager import Manager, checked_policy
 RULE = "a rule"
 
 Watch = Callable[[Decision, Policy], None]
-
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass
@@ -47,7 +51,7 @@ class Seen:
             self.acted_on.add(RULE)
         self.set_aside.update(set(decision.reasons.values()) - {Reason.RULE})
         for thread in decision.sample.threads:
-            self.run_ns[thread.program] += thread.run_ns
+            self.run_ns[program_name(thread)] += thread.run_ns
             if measured := speed_of(thread):
                 self.acted_on.add(measured[0])
 
@@ -58,12 +62,14 @@ class Comparison:
         commands: Sequence[Command],
         figure: re.Pattern[str] | None,
         settings: Settings,
+        caller: Caller,
         state_dir: Path,
         runtime_dir: Path,
         meter: EnergyMeter | None,
     ) -> None:
         self.commands, self.settings, self.meter = commands, settings, meter
         self._figure, self._state_dir, self._runtime_dir = figure, state_dir, runtime_dir
+        self._caller = caller
         self.machine = checked_policy(settings, scoped=True).machine
         allowed = os.sched_getaffinity(0)
         self.big = self.machine.classes[0].cpus & allowed
@@ -72,6 +78,7 @@ class Comparison:
         self.seen = Seen()
         self.warm: bool | None = None  # whether the first run under hmpd found a saved model
         self.kept = True  # whether each run left its model to the next
+        self.speeds: Speeds | None = None  # by class, if hmpd had nothing to go on
         self._printers: list[int] | None = None  # the commands that print the figure
         self._random = Random()
 
@@ -82,15 +89,26 @@ class Comparison:
             order = self._random.sample(range(len(self.commands)), len(self.commands))
             runs = {}
             for arm in self._random.sample(self.arms, len(self.arms)):
-                runs[arm] = self._run(arm, order, self.seen if number >= 0 else Seen())
+                seen = self.seen if number >= 0 else Seen()
+                runs[arm] = without_a_pause(partial(self._run, arm, order, seen))
                 yield arm
             if number >= 0:
                 self.rounds.append(runs)
 
+    def time_classes(self) -> None:
+        """If hmpd had nothing to go on, find out what timing alone can about the first command."""
+        wall_s = min(runs[KERNEL].walls_s[0] for runs in self.rounds)
+        if not self.seen.acted_on and can_time_classes(self.machine, wall_s):
+            rounds = min(len(self.rounds), 2 * ROUNDS)
+            with discarding_reports(self._runtime_dir):
+                self.speeds = class_speeds(self.commands[0], self._caller, self.machine, rounds)
+
     def observe(self, arm: str, watch: Watch) -> Policy:
         """One more run, which is watched even if hmpd has no part in it, and so is not timed."""
         bystander = replace(self.settings, learning=LearningSettings("kernel"), rule=())
-        with self._daemon(self.settings if arm == HMPD else bystander, watch) as manager:
+        with self._daemon(
+            self.settings if arm == HMPD else bystander, watch, steady=True
+        ) as manager:
             self._time(arm, range(len(self.commands)))
         return manager.loop.policy
 
@@ -106,8 +124,15 @@ class Comparison:
         return run
 
     @contextmanager
-    def _daemon(self, settings: Settings, watch: Watch) -> Iterator[Manager]:
-        daemon = Daemon(settings, self._state_dir, self._runtime_dir, [os.getpid()], embedded=True)
+    def _daemon(self, settings: Settings, watch: Watch, steady: bool = False) -> Iterator[Manager]:
+        daemon = Daemon(
+            settings,
+            self._state_dir,
+            self._runtime_dir,
+            [os.getpid()],
+            embedded=True,
+            steady=steady,
+        )
         with running(daemon, lambda decision: watch(decision, daemon.manager.loop.policy)):
             yield daemon.manager
 
@@ -115,7 +140,7 @@ class Comparison:
         joules, own_s = self.meter.joules() if self.meter else 0.0, time.process_time()
         shuffled = run_jobs(
             [self.commands[number] for number in order],
-            reporting_to(self._runtime_dir),
+            self._caller,
             "all" if self._figure else "errors",
             self.big if arm == BIG else None,
         )
@@ -126,35 +151,29 @@ class Comparison:
             cpu_s=sum(outcome.cpu_s for outcome in outcomes) + own_s,
             energy_j=self.meter.joules() - joules if self.meter else None,
             figures=self._figures(self._figure, outcomes) if self._figure else (),
+            pause=next((outcome.pause for outcome in outcomes if outcome.pause), None),
         )
 
     def _figures(self, pattern: re.Pattern[str], outcomes: Sequence[Outcome]) -> tuple[float, ...]:
         found = [read_figure(pattern, outcome.output) for outcome in outcomes]
         printers = [number for number, figure in enumerate(found) if figure is not None]
         self._printers = self._printers or printers or [0]
-        for number in self._printers:
-            if found[number] is None:
-                ending = outcomes[number].output.strip()[-200:]
-                raise HmpdError(
-                    f"--figure '{pattern.pattern}' matches nothing in the output of "
-                    f"`{self.commands[number].text}`, which ends {ending!r}"
-                )
-        return tuple(found[number] or 0.0 for number in self._printers)
-
-
-def read_figure(pattern: re.Pattern[str], output: str) -> float | None:
-    """The last match: its first group, or else all of it."""
-    matches = list(pattern.finditer(_COLOUR.sub("", output).replace("\r", "\n")))
-    if not matches:
-        return None
-    text = matches[-1][1 if pattern.groups else 0] or ""
-    try:
-        figure = float(re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text))  # as in 1,234.5
-    except ValueError:
-        figure = math.nan
-    if not 1e-30 < figure < 1e30:
-        raise HmpdError(
-            f"--figure '{pattern.pattern}' found {text[:80]!r}, which is not a positive number; "
-            "put brackets round the number alone, as in '([0-9.]+) fps'"
+        return tuple(
+            required_figure(pattern, self.commands[number], outcomes[number].output)
+            for number in self._printers
         )
-    return figure
+
+
+@contextmanager
+def comparing(
+    commands: Sequence[Command],
+    figure: re.Pattern[str] | None,
+    settings: Settings,
+    state_dir: Path,
+    runtime_dir: Path | None = None,
+) -> Iterator[Comparison]:
+    with workspace(runtime_dir, settings) as (caller, folder), ExitStack() as stack:
+        if meter := EnergyMeter.find():
+            stack.enter_context(closing(meter))
+        state_dir = private_state_dir(state_dir)
+        yield Comparison(commands, figure, settings, caller, state_dir, folder, meter)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hmpd.cpulist import format_cpus
+from hmpd.measure.class_speeds import speeds_in_words
 from hmpd.measure.compare.comparison import Comparison
 from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, mask_wins, measures
 from hmpd.text import printable, table, wrap
@@ -44,6 +45,7 @@ def outcome_of(comparison: Comparison, lower_is_better: bool) -> Data:
             }
             for measure in measured
         },
+        "class_speeds": comparison.speeds,
         "plain_mask": _plain_mask(comparison) if mask_wins(rounds, judged) else None,
     }
 
@@ -104,6 +106,8 @@ def _paragraphs(outcome: Data) -> Iterator[str]:
     yield _table(outcome)
     yield wrap(" ".join(_method(outcome)))
     yield wrap(conclusion(outcome))
+    if outcome["class_speeds"]:
+        yield speeds_in_words(outcome["class_speeds"])
     if mask := outcome["plain_mask"]:
         yield "A plain mask wins: it beat the kernel, and hmpd was not clearly better."
         yield f"From a shell:\n{_indented(mask['taskset'])}"

@@ -1,11 +1,11 @@
 """What the rounds of a comparison show. Each round runs every arm once, so rounds pair up."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import geometric_mean
 from typing import Literal, NamedTuple
 
-from hmpd.stats import Estimate, estimate
+from hmpd.measure.pauses import Pause
+from hmpd.stats import Estimate, change, estimate
 
 KERNEL, BIG, HMPD = "kernel", "big", "hmpd"
 
@@ -19,6 +19,7 @@ class Run(NamedTuple):
     cpu_s: float
     energy_j: float | None = None
     figures: tuple[float, ...] = ()  # of those commands that print one
+    pause: Pause | None = None
 
 
 Rounds = Sequence[Mapping[str, Run]]
@@ -34,15 +35,14 @@ class Measure(NamedTuple):
         return estimate([self.of(runs[arm]) for runs in rounds])
 
     def change(self, rounds: Rounds, arm: str, baseline: str = KERNEL) -> Estimate:
-        """As a fraction of the baseline. Ratios within a round cancel a machine's slow drift."""
-        ratios = [math.log(self.of(runs[arm]) / self.of(runs[baseline])) for runs in rounds]
-        return Estimate(*(math.expm1(min(bound, 100)) for bound in estimate(ratios)))
+        """As a fraction of the baseline."""
+        return change((self.of(runs[arm]), self.of(runs[baseline])) for runs in rounds)
 
     def verdict(self, rounds: Rounds, arm: str, baseline: str = KERNEL) -> Verdict:
-        change = self.change(rounds, arm, baseline)
-        if change.low <= 0 <= change.high:
+        found = self.change(rounds, arm, baseline)
+        if found.low <= 0 <= found.high:
             return "no difference"
-        return "better" if (change.mean > 0) == self.higher_is_better else "worse"
+        return "better" if (found.mean > 0) == self.higher_is_better else "worse"
 
 
 def measures(rounds: Rounds, lower_is_better: bool = False) -> list[Measure]:

@@ -17,7 +17,7 @@ from hmpd.linux.affinity import read_affinity
 from hmpd.linux.kernel import LinuxKernel
 from hmpd.linux.topology import read_topology
 from hmpd.measure import worker
-from hmpd.measure.background import reporting_to
+from hmpd.measure.session import reporting_to
 from hmpd.model import CpuSet
 from hmpd.service.client import ask
 from hmpd.service.wire import Message

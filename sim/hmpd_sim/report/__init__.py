@@ -43,7 +43,10 @@ def write_report(
     """
     from hmpd_sim.report.page import render
 
-    page = render(title, traces, source, facts or {}, true_speedups or {})
+    save_page(path, render(title, traces, source, facts or {}, true_speedups or {}))
+
+
+def save_page(path: Path, page: str) -> None:
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:

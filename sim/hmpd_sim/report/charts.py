@@ -4,7 +4,8 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import style
@@ -43,6 +44,12 @@ _STYLE = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
+
+
+class Point(NamedTuple):
+    threads: int
+    speed: float
+    hollow: bool
 
 
 @contextmanager
@@ -155,6 +162,24 @@ def _strip(trace: Trace, row: Row, colours: Mapping[str, str]) -> NDArray[np.flo
     columns = np.searchsorted(times[1:-1], np.linspace(0, times[-1], _TIMELINE_PIXELS), "right")
     layers = np.array([0 * ink, *[ink] * 5, underline, underline])
     return np.asarray(np.clip(1 - layers[:, columns], 0, 1))
+
+
+def speed_by_threads(lines: Mapping[str, Sequence[Point]]) -> str:
+    figure = Figure((_WIDTH, 3.4))
+    axes = figure.subplots()
+    keys: dict[str, Artist] = {"plain": axes.axhline(1, color=_INK, linestyle="--", linewidth=1)}
+    for (label, points), colour in zip(lines.items(), cycle(_LINES[:2] + _LINES[3:])):
+        solid = sorted(point[:2] for point in points if not point.hollow)
+        [keys[label]] = axes.plot([x for x, _ in solid], [y for _, y in solid], "o-", color=colour)
+        for point in (point for point in points if point.hollow):
+            axes.plot(*point[:2], "o", color=colour, markerfacecolor="none", markersize=11)
+    most = max((point.threads for points in lines.values() for point in points), default=1)
+    axes.set(xlabel="threads", ylabel="speed against the plain command", xlim=(0.5, most + 0.5))
+    axes.set_ylim(0, 1.1 * axes.dataLim.ymax)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(axis="y")
+    _legend(axes, keys)
+    return _svg(figure)
 
 
 def _row_name(row: Row) -> str:

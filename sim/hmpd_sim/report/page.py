@@ -1,7 +1,7 @@
 """Lays out the report. All text passes through `_text`, and the page may load and run nothing."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 
 from hmpd import __version__
@@ -26,9 +26,21 @@ def render(
     subject = traces[0]
     speedups = summary.speedups(traces, true_speedups)
     classes = "; ".join(f"{c.name} {format_cpus(c.cpus)}" for c in subject.machine.classes)
-    headlines = (f"<div><dt>{_text(k)}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items())
     with charts.house_style():
-        return f"""<!doctype html>
+        sections = [
+            _timeline(traces),
+            _learning(summary.learning_curves(traces)),
+            f'<div class="pair">{_speedups(speedups)}{_tables(subject)}</div>',
+            _programs(speedups, subject.machine.classes[0].name),
+        ]
+    return frame(title, f"{source} CPUs by class: {classes}.", facts, sections)
+
+
+def frame(title: str, introduction: str, facts: Mapping[str, str], sections: Sequence[str]) -> str:
+    """A whole page. The sections are HTML already."""
+    headlines = (f"<div><dt>{_text(k)}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items())
+    body = "\n".join(sections)
+    return f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -41,13 +53,10 @@ def render(
 <body>
 <header>
 <h1>{_text(title)}</h1>
-<p>{_text(source)} CPUs by class: {_text(classes)}.</p>
+<p>{_text(introduction)}</p>
 <dl>{"".join(headlines)}</dl>
 </header>
-{_timeline(traces)}
-{_learning(summary.learning_curves(traces))}
-<div class="pair">{_speedups(speedups)}{_tables(subject)}</div>
-{_programs(speedups, subject.machine.classes[0].name)}
+{body}
 <footer>Written by hmpd {__version__}</footer>
 </body>
 </html>
@@ -56,34 +65,34 @@ def render(
 
 def _timeline(traces: Sequence[Trace]) -> str:
     if not (shown := [trace for trace in traces if trace.rows][:MAX_TIMELINES]):
-        return _section("timeline", "Threads on classes", "No thread ran.")
+        return section("timeline", "Threads on classes", "No thread ran.")
     caption = "Where each thread ran. A paler stretch is one in which it slept or waited."
     if any(len(trace.rows) > charts.MAX_SHOWN for trace in shown):
         caption += f" Only the {charts.MAX_SHOWN} busiest are shown."
-    return _section("timeline", "Threads on classes", caption, charts.timeline(shown))
+    return section("timeline", "Threads on classes", caption, charts.timeline(shown))
 
 
 def _learning(curves: Curves) -> str:
     if not any(curves.lines.values()):
         problem = "There were neither counters nor progress reports, so speed could not be seen."
-        return _section("learning", "Learning curve", problem)
-    return _section("learning", "Learning curve", curves.caption, charts.learning(curves))
+        return section("learning", "Learning curve", problem)
+    return section("learning", "Learning curve", curves.caption, charts.learning(curves))
 
 
 def _speedups(speedups: Sequence[Speedup]) -> str:
     heading = "Speedup of each program"
     if not (known := [s for s in speedups if s.learned or s.measured or s.true]):
-        return _section("speedups", heading, "No program's speed was seen on two classes.")
+        return section("speedups", heading, "No program's speed was seen on two classes.")
     caption = "Speed on the fastest class over speed on the slowest."
-    return _section("speedups", heading, caption, charts.speedup_bars(known))
+    return section("speedups", heading, caption, charts.speedup_bars(known))
 
 
 def _tables(trace: Trace) -> str:
     heading = "Use of each table"
     if not trace.table_use:
-        return _section("tables", heading, "This policy keeps no tables.")
+        return section("tables", heading, "This policy keeps no tables.")
     caption = "Near 100%, unrelated states start to share entries."
-    return _section("tables", heading, caption, charts.table_bars(trace.table_use))
+    return section("tables", heading, caption, charts.table_bars(trace.table_use))
 
 
 def _programs(speedups: Sequence[Speedup], fastest: str) -> str:
@@ -99,20 +108,28 @@ def _programs(speedups: Sequence[Speedup], fastest: str) -> str:
         "Last decision": [s.why for s in speedups],
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
-    head = "".join(f'<th scope="col">{_text(heading)}</th>' for heading in columns)
-    rows = "".join(
-        f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>\n"
-        for row in zip(*columns.values(), strict=True)
-    )
+    rows = zip(*columns.values(), strict=True)
     return (
         '<section id="programs"><h2>Programs</h2>\n'
         "<p>Learned is the policy's last belief. Measured is the whole run's average, "
         "which mixes a program's phases.</p>\n"
-        f"<table><thead><tr>{head}</tr></thead><tbody>\n{rows}</tbody></table></section>"
+        f"{table(columns, rows)}</section>"
     )
 
 
-def _section(name: str, heading: str, caption: str, svg: str = "") -> str:
+def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    head = "".join(f'<th scope="col">{_text(heading)}</th>' for heading in header)
+    cells = ("".join(f"<td>{_text(cell)}</td>" for cell in row) for row in rows)
+    body = "".join(f"<tr>{row}</tr>\n" for row in cells)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
+
+
+def listing(name: str, heading: str, text: str) -> str:
+    lines = "\n".join(map(_text, text.split("\n")))
+    return f'<section id="{name}"><h2>{_text(heading)}</h2>\n<pre>{lines}</pre></section>'
+
+
+def section(name: str, heading: str, caption: str, svg: str = "") -> str:
     picture = f'<figure role="img" aria-label="{heading}">{svg}</figure>' if svg else ""
     return f'<section id="{name}"><h2>{heading}</h2>\n<p>{_text(caption)}</p>\n{picture}</section>'
 

@@ -1,0 +1,242 @@
+"""`shapes.json` in the state directory: what `tune` found for each command.
+
+A record holds CPUs and a number, never a variable or an argument to add, so a file from elsewhere
+cannot make `exec` run other code. docs/tune.md describes the format.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hmpd import fields
+from hmpd.cpulist import MAX_CPUS, format_cpus
+from hmpd.errors import HmpdError, InputError, unknown
+from hmpd.fields import FieldError
+from hmpd.model import MAX_CLASSES, CpuSet
+
+FORMAT = 1
+MAX_BYTES = 4 << 20
+MAX_RECORDS = 1000
+MAX_NAME = 200
+MAX_WORDS = 10_000
+
+
+class Shape(NamedTuple):
+    """How a command starts. None leaves that part as it would be without hmpd."""
+
+    cpus: CpuSet | None = None
+    threads: int | None = None
+
+    def __str__(self) -> str:
+        parts = []
+        if self.threads:
+            parts.append(f"{self.threads} thread{'s' * (self.threads > 1)}")
+        if self.cpus:
+            parts.append(f"CPU{'s' * (len(self.cpus) > 1)} {format_cpus(self.cpus)}")
+        return " on ".join(parts) or "the plain command"
+
+
+PLAIN = Shape()
+
+
+class Record(NamedTuple):
+    name: str | None
+    command: tuple[str, ...]
+    folder: str
+    chip: str
+    classes: tuple[CpuSet, ...]  # fastest first
+    shape: Shape  # plain if nothing beat that
+    evidence: Mapping[str, Any]  # only ever shown, so its fields are checked then
+
+    @property
+    def key(self) -> object:
+        return self.name or (self.command, self.folder)
+
+
+class NewerShapes(InputError):
+    """The file is sound, for all we know, so it must not be replaced."""
+
+
+class ShapeStore:
+    """Readers need no lock, since the file is replaced whole."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self.path = state_dir / "shapes.json"
+
+    def records(self) -> list[Record]:
+        """Raises InputError if the file is damaged, and OSError if it cannot be read."""
+        try:
+            return read_shapes(self.path)
+        except FileNotFoundError:
+            return []
+
+    def find(self, name: str | None, command: Sequence[str]) -> Record | None:
+        """By name, or else by the same arguments in the present folder."""
+        records = {record.key: record for record in self.records()}
+        return records.get(name or (tuple(command), str(Path.cwd()))) if records else None
+
+    def check_writable(self) -> None:
+        """Fail before a long search, not after it."""
+        with self._locked():
+            try:
+                self.records()
+            except NewerShapes:
+                raise
+            except InputError:
+                pass  # `remember` will set it aside
+
+    def remember(self, new: Sequence[Record]) -> Path | None:
+        """Add or replace these. If the file was damaged, says where it is now kept."""
+        with self._locked():
+            try:
+                old, kept = self.records(), None
+            except NewerShapes:
+                raise
+            except InputError:
+                names = (self.path.with_name(f"shapes.damaged-{n}.json") for n in count(1))
+                old, kept = [], next(name for name in names if not name.exists())
+            self._write({record.key: record for record in (*old, *new)}.values(), kept)
+        return kept
+
+    def forget(self, choose: Callable[[list[Record]], Sequence[Record]]) -> Sequence[Record]:
+        """Drop the records that `choose` picks from all of them, and return those."""
+        with self._locked():
+            chosen = choose(records := self.records())
+            self._write(record for record in records if record not in chosen)
+        return chosen
+
+    def _write(self, records: Iterable[Record], keep_old_as: Path | None = None) -> None:
+        data, draft = encode(list(records)), self.path.with_suffix(".draft")
+        draft.unlink(missing_ok=True)
+        try:
+            with open(draft, "xb", opener=_private) as file:  # arguments may hold secrets
+                if os.geteuid() == 0:  # the folder's user must be able to read what root leaves
+                    owner = self.path.parent.stat()
+                    with suppress(OSError):
+                        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if keep_old_as:
+                self.path.rename(keep_old_as)
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The folder's lock, which the model store takes too. It is held only for a write."""
+        folder = self.path.parent
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                raise HmpdError(f"cannot write {self.path}: choose another --state-dir")
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise HmpdError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def checked_name(name: str) -> str:
+    """Names ignore letter case and outer spaces. Raises ValueError."""
+    if not (0 < len(name.strip()) <= MAX_NAME and name.isprintable()):
+        raise fields.expected(f"a name of 1 to {MAX_NAME} printable characters", name)
+    return name.strip().lower()
+
+
+def picked(choices: Sequence[str], records: Sequence[Record]) -> list[Record]:
+    """Each by its name, or else by its place in the list, from 1."""
+    names = {record.name: record for record in records if record.name}
+    known = {str(number): record for number, record in enumerate(records, 1)} | names
+    for choice in choices:
+        if choice.strip().lower() not in known:
+            raise InputError(f"{unknown('shape', choice, names)} (see `hmpd shapes`)")
+    return [known[choice] for choice in dict.fromkeys(each.strip().lower() for each in choices)]
+
+
+def read_shapes(path: Path) -> list[Record]:
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    try:
+        if len(data) > MAX_BYTES:
+            raise FieldError(f"larger than the limit of {MAX_BYTES >> 20} MiB")
+        whole = fields.parse_json(data)
+        version = fields.record({"format": fields.whole(1, 1 << 31)}, ["format"], whole)["format"]
+        if version > FORMAT:
+            raise NewerShapes(f"{path}: format {version} needs a newer hmpd; this reads {FORMAT}")
+        check = {"shapes": fields.list_of(_record, MAX_RECORDS)}
+        return list(fields.record(check, check, whole)["shapes"])
+    except FieldError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def encode(records: Sequence[Record]) -> bytes:
+    """One record a line. Raises HmpdError for more than could be read back."""
+    lines = ",\n".join(json.dumps(to_json(record)) for record in records)
+    data = f'{{"format": {FORMAT}, "shapes": [\n{lines}\n]}}\n'.encode()
+    if len(records) > MAX_RECORDS or len(data) > MAX_BYTES:
+        raise HmpdError(
+            f"shapes are limited to {MAX_RECORDS} and {MAX_BYTES >> 20} MiB in all; "
+            "make room with `hmpd shapes forget`"
+        )
+    return data
+
+
+def to_json(record: Record) -> dict[str, Any]:
+    return {
+        "name": record.name,
+        "command": record.command,
+        "folder": record.folder,
+        "chip": record.chip,
+        "classes": [sorted(cpus) for cpus in record.classes],
+        "cpus": record.shape.cpus and sorted(record.shape.cpus),
+        "threads": record.shape.threads,
+        "evidence": record.evidence,
+    }
+
+
+def _word(value: Any) -> str:
+    """An argument, such as a script after `sh -c`, may be longer than other text."""
+    if not isinstance(value, str):
+        raise fields.expected("text", value)
+    return value
+
+
+def _some_cpus(value: Any) -> CpuSet:
+    if not (cpus := fields.cpus(value)):
+        raise fields.expected("at least one CPU", value)
+    return frozenset(cpus)
+
+
+_FIELDS: dict[str, fields.Check] = {
+    "name": lambda value: checked_name(fields.text(value)),
+    "command": fields.list_of(_word, MAX_WORDS),
+    "folder": _word,
+    "chip": fields.text,
+    "classes": fields.list_of(_some_cpus, MAX_CLASSES),
+    "cpus": _some_cpus,
+    "threads": fields.whole(1, MAX_CPUS),
+    "evidence": fields.an_object,
+}
+
+
+def _record(value: Any) -> Record:
+    found = fields.record(_FIELDS, ("command", "folder", "chip", "classes"), value)
+    for key in "cpus", "threads":  # null is a choice, but a misspelt key must not pass for one
+        if key not in value:
+            raise fields.missing(key, [other for other in value if other not in _FIELDS])
+    shape = Shape(found.pop("cpus", None), found.pop("threads", None))
+    return Record(found.pop("name", None), shape=shape, evidence=found.pop("evidence", {}), **found)

@@ -1,0 +1,1 @@
+"""Starting a command: in its shape, as its caller would have, and with a daemon beside it."""

@@ -1,0 +1,48 @@
+"""What `exec --summary` says once the command has ended."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from hmpd.core.names import program_name
+from hmpd.files.shapes import PLAIN, Shape
+from hmpd.launch.supervisor import Result
+from hmpd.model import Decision, Machine, Masks
+
+MAX_PROGRAMS = 1000
+MAX_SHOWN = 5
+
+
+class Summary:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._held: Masks = {}
+        self._moves = 0
+        self._counted = False
+        self._run_ns: dict[str, Counter[str]] = {}  # by program, and by where it was last seen
+
+    def add(self, decision: Decision) -> None:
+        self._moves += sum(self._held.get(tid) != cpus for tid, cpus in decision.masks.items())
+        self._held = decision.masks
+        for thread in decision.sample.threads:
+            self._counted |= bool(thread.counters) or thread.progress is not None
+            name, core = program_name(thread), self._machine.class_of(frozenset({thread.cpu}))
+            if (
+                core
+                and thread.run_ns
+                and (name in self._run_ns or len(self._run_ns) < MAX_PROGRAMS)
+            ):
+                self._run_ns.setdefault(name, Counter())[core.name] += thread.run_ns
+
+    def lines(self, shape: Shape, result: Result) -> Iterator[str]:
+        how = "with no shape" if shape == PLAIN else f"with {shape}"
+        yield f"the command ran for {result.wall_s:.2f} s, {how}"
+        if not result.managed:
+            yield "there was nothing to place, so the learner was not loaded"
+            return
+        yield f"threads were moved {self._moves} time{'s' * (self._moves != 1)}"
+        if not self._counted:
+            yield "no work was counted; `hmpd doctor` says whether counters can be had"
+        busiest = sorted(self._run_ns.items(), key=lambda item: -item[1].total())
+        for name, run_ns in busiest[:MAX_SHOWN]:
+            shares = (f"{ns / run_ns.total():.0%} on {core}" for core, ns in run_ns.most_common())
+            yield f"{name}: {run_ns.total() / 1e9:.1f} s of CPU time seen, {', '.join(shares)}"

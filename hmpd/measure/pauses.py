@@ -1,0 +1,74 @@
+"""Notices when a run's clock means nothing, since time stood still for the command or for us."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Protocol, TypeVar
+
+from hmpd.errors import HmpdError
+from hmpd.launch.family import Family
+
+log = logging.getLogger(__name__)
+
+MAX_DISCARDS = 5  # in a row
+SUSPEND_S = 0.1  # the two clocks that reveal one are not read at the same instant
+
+
+class Pause(StrEnum):
+    STOPPED = "it was stopped, as by Ctrl-Z"
+    SUSPENDED = "the machine was suspended"
+
+
+class Timed(Protocol):
+    @property
+    def pause(self) -> Pause | None: ...
+
+
+T = TypeVar("T", bound=Timed)
+
+
+def without_a_pause(run: Callable[[], T]) -> T:
+    """Discard each run that has one, saying so, and run it again."""
+    for _ in range(MAX_DISCARDS):
+        if not (result := run()).pause:
+            return result
+        say_discarded(result.pause)
+    raise HmpdError(f"{MAX_DISCARDS} runs in a row were discarded, since {result.pause}")
+
+
+def say_discarded(pause: Pause) -> None:
+    log.warning("a run was discarded, since %s", pause)
+
+
+@contextmanager
+def noting_pauses(family: Family) -> Iterator[list[Pause]]:
+    """The list is whole once the block is left. Ctrl-Z stops the family too, which the terminal
+    does not reach."""
+    pauses, slept_s = [], time_suspended_s()
+
+    def stop(*_: object) -> None:
+        pauses.append(Pause.STOPPED)
+        family.send(signal.SIGSTOP)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, stop)
+        family.send(signal.SIGCONT)
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGTSTP, signal.SIGCONT)}
+    signal.signal(signal.SIGCONT, lambda *_: pauses.append(Pause.STOPPED))
+    if before[signal.SIGTSTP] != signal.SIG_IGN:
+        signal.signal(signal.SIGTSTP, stop)
+    try:
+        yield pauses
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if time_suspended_s() - slept_s > SUSPEND_S:
+        pauses.append(Pause.SUSPENDED)
+
+
+def time_suspended_s() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()

@@ -1,0 +1,63 @@
+"""Readies this process to run and time commands, and puts it back afterwards."""
+
+import os
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from hmpd.config import Settings
+from hmpd.launch.family import adopt_orphans
+from hmpd.launch.process import Caller
+from hmpd.linux.claims import claim
+from hmpd.linux.progress import SOCKET_NAME
+from hmpd.linux.topology import configured_topology
+from hmpd.model import Machine
+from hmpd.paths import make_private_runtime_dir
+from hmpd.service.signals import CRASHES, FATAL
+
+RELEASE_S = 6.0  # a service looks for new claims every four seconds
+
+
+@contextmanager
+def measuring(machine: Machine) -> Iterator[Caller]:
+    """Meanwhile an installed service keeps off all that we start, and any request to stop acts
+    like Ctrl-C, so that the same clean-up runs. For the main thread only."""
+    caller = Caller.now()
+    with claim(), ExitStack() as stack:
+        for number in FATAL - CRASHES - caller.ignored:
+            before = signal.signal(number, signal.default_int_handler)
+            stack.callback(signal.signal, number, before or signal.SIG_DFL)
+        # If the caller ignores this one, the commands' statuses would be thrown away.
+        stack.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
+        adopt_orphans()
+        stack.callback(adopt_orphans, False)
+        _await_release(machine)
+        yield caller
+
+
+@contextmanager
+def workspace(
+    runtime_dir: Path | None, settings: Settings | None = None
+) -> Iterator[tuple[Caller, Path]]:
+    """The same with a runtime directory, to which the commands report their progress."""
+    with measuring(configured_topology(settings or Settings()).machine) as caller:
+        folder = (runtime_dir or make_private_runtime_dir()).absolute()
+        try:
+            yield caller.adding(reporting_to(folder)), folder
+        finally:
+            if not runtime_dir and not (folder / "ledger.json").exists():  # else `restore` needs it
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def reporting_to(runtime_dir: Path) -> dict[str, str]:
+    return {"HMPD_PROGRESS": str(runtime_dir / SOCKET_NAME)}
+
+
+def _await_release(machine: Machine) -> None:
+    """A service may have pinned this process as it started, and commands would inherit that."""
+    deadline = time.monotonic() + RELEASE_S * (len(machine.classes) > 1)
+    while machine.class_of(frozenset(os.sched_getaffinity(0))) and time.monotonic() < deadline:
+        time.sleep(0.05)

@@ -1,0 +1,109 @@
+"""The outcome of a search, as data. docs/tune.md lists the fields."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean, median
+from typing import Any
+
+from hmpd.files.shapes import PLAIN, Shape
+from hmpd.launch.shape import variables_for, words_for
+from hmpd.measure.tune.paste import lines_to_paste
+from hmpd.measure.tune.runner import Task
+from hmpd.measure.tune.runs import Ending, Run
+from hmpd.measure.tune.search import Search
+
+Data = Mapping[str, Any]
+
+BUSY_CPUS = 0.5  # kept busy by other programs
+LONG_WAIT = 0.15  # of a thread's runnable time
+SHORTEST_LOAD_S = 0.5  # CPUs count their time in ticks, so a shorter reading says little
+_EVIDENCE = ("verdict", "gain", "interval", "pairs", "runs", "measure", "other_load", "shapes")
+
+
+def winner(search: Search, busy: bool) -> Shape | None:
+    return search.finalist if search.confirmed and (busy or not _won_by_dodging(search)) else None
+
+
+def outcome_of(search: Search, task: Task, environment: Mapping[str, str], busy: bool) -> Data:
+    """What `--json` prints."""
+    best, gain = winner(search, busy), search.gain() if search.pairs[1:] else None
+    allowed, finalist = search.candidates.allowed, search.finalist
+    variables = variables_for(best or PLAIN, environment)
+    return {
+        "verdict": "better" if best else "no difference",
+        "gain": gain.mean if gain else 0.0,
+        "interval": gain and [gain.low, gain.high],
+        "best": best and _shape(best) | {"environment": variables},
+        "paste": best and lines_to_paste(best, words_for(best, task.words, allowed), variables),
+        "finalist": finalist and _shape(finalist),
+        "withheld": search.confirmed and not best,
+        "finished": search.finished,
+        "pairs": len(search.pairs),
+        "runs": len(search.runs),
+        "discarded": sum(run.ending is Ending.DISCARDED for run in search.runs),
+        "measure": "figure" if task.figure else "wall_s",
+        "other_load": other_load(search.runs),
+        "shapes": _shapes(search),
+    }
+
+
+def evidence_of(outcome: Data) -> Data:
+    """The part that is kept with the shape. A failed run's output may be long, or private."""
+    shapes = [{k: v for k, v in each.items() if k != "problem"} for each in outcome["shapes"]]
+    return {key: outcome[key] for key in _EVIDENCE} | {"shapes": shapes}
+
+
+def other_load(runs: Sequence[Run]) -> float | None:
+    """How many CPUs other programs kept busy, over the runs that ended by themselves."""
+    done = [run for run in runs if run.ending is Ending.DONE]
+    if sum(walls_s := [run.wall_s for run in done]) < SHORTEST_LOAD_S:
+        return None
+    return round(max(0.0, fmean([run.other_cpus for run in done], walls_s)), 2)
+
+
+def _won_by_dodging(search: Search) -> bool:
+    """Whether other programs kept the plain command waiting for CPUs, and the finalist much less.
+    Such a shape is right only while they run."""
+    ours, plain = zip(*search.pairs, strict=True)
+    return (
+        (other_load(plain) or 0) >= BUSY_CPUS
+        and _waited(plain) >= LONG_WAIT
+        and _waited(ours) < _waited(plain) / 2
+    )
+
+
+def _waited(runs: Sequence[Run]) -> float:
+    return median([run.waited for run in runs if run.waited is not None] or [0.0])
+
+
+def _shape(shape: Shape) -> dict[str, Any]:
+    return {"cpus": shape.cpus and sorted(shape.cpus), "threads": shape.threads}
+
+
+def _shapes(search: Search) -> list[Data]:
+    """Fastest first, and then those that were dropped."""
+    by_shape: dict[Shape, list[Run]] = {}
+    for run in search.runs[search.warm_ups :]:
+        if run.ending is not Ending.DISCARDED:
+            by_shape.setdefault(run.shape, []).append(run)
+    values = {
+        shape: [run.value for run in runs if run.ending is Ending.DONE]
+        for shape, runs in by_shape.items()
+    }
+
+    def speed(shape: Shape) -> float | None:
+        if by_shape[shape][-1].ending is not Ending.DONE or not values.get(PLAIN):
+            return None
+        ratio = median(values[shape]) / median(values[PLAIN])
+        return ratio if search.higher_is_better else 1 / ratio
+
+    return [
+        _shape(shape)
+        | {
+            "values": [float(f"{value:.6g}") for value in values[shape]],
+            "speed": speed(shape),
+            "ending": by_shape[shape][-1].ending.value,
+            "problem": by_shape[shape][-1].problem or None,
+            "left_mask": any(run.left_mask for run in by_shape[shape]),
+        }
+        for shape in sorted(by_shape, key=lambda shape: -(speed(shape) or 0))
+    ]

@@ -1,0 +1,25 @@
+"""What one run of a command in a shape came to."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from hmpd.files.shapes import Shape
+
+
+class Ending(StrEnum):
+    DONE = "done"
+    SLOW = "far slower"  # than the best so far, so it was stopped
+    TIMED_OUT = "timed out"
+    FAILED = "failed"
+    DISCARDED = "discarded"  # its time means nothing, as after Ctrl-Z
+
+
+class Run(NamedTuple):
+    shape: Shape
+    ending: Ending
+    wall_s: float
+    value: float = 0.0  # wall time, or the user's figure
+    problem: str = ""  # for people, if it failed
+    left_mask: bool = False  # a thread gave itself CPUs outside the shape
+    other_cpus: float = 0.0  # how many of the caller's CPUs other programs kept busy
+    waited: float | None = None  # the share of its threads' runnable time that they spent queued

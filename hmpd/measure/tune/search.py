@@ -1,0 +1,217 @@
+"""Races the shapes, and then tests the fastest against the plain command on fresh runs.
+
+It does no I/O: a function is given to it that runs the command.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+from random import Random
+from statistics import fmean
+
+from hmpd.errors import HmpdError
+from hmpd.files.shapes import PLAIN, Shape
+from hmpd.measure.tune.candidates import Candidates
+from hmpd.measure.tune.runs import Ending, Run
+from hmpd.measure.tune.standings import Standings
+from hmpd.stats import Estimate, change, t_critical
+
+LEAST_RUNS = 4  # two pairs
+LEAST_GAIN = 0.02  # a smaller one is not worth a shape
+USUAL_PAIRS, MAX_PAIRS = 3, 30
+CLOSE = 0.2  # a shape so near the leader gets a second run, in case its first was disturbed
+CLEAR = 2.0  # standard errors behind the leader, at which a shape is raced no more
+# Between two numbers of threads this near in the log, with speed falling this steeply from the
+# better one, no third can be much better.
+NARROW, STEEP = 0.45, 0.15
+TEST_SHARE, TEST_SHARE_LATER = 0.55, 0.7  # the most of the runs, before and after exploring
+MARGIN = 4.0  # standard errors by which a test should pass, since a race flatters its leader
+RISK = 0.05  # of a false "better": half at the last pair, and half shared by those before
+
+Runner = Callable[[Shape, float], Run]
+"""Runs the command in a shape, and stops it as slow after so many seconds."""
+
+
+class _OutOfRuns(Exception):
+    pass
+
+
+class Search:
+    """`by_time` says that the measure is wall time, so that a long run is a lost one."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        run: Runner,
+        max_runs: int,
+        *,
+        warm_ups: int = 0,
+        by_time: bool = True,
+        higher_is_better: bool = False,
+        random: Random | None = None,
+    ) -> None:
+        self.candidates, self._runner = candidates, run
+        self.max_runs, self.warm_ups = max_runs, warm_ups
+        self._by_time, self.higher_is_better = by_time, higher_is_better
+        self._random = random or Random()
+        self.runs: list[Run] = []  # all of them, in order
+        self.standings = Standings(candidates.allowed)
+        self.finalist: Shape | None = None
+        self.pairs: list[tuple[Run, Run]] = []  # the finalist's, and the plain command's
+        self.confirmed = False
+        self.finished = False
+
+    def play(self) -> None:
+        """Raises HmpdError if the plain command fails. What is known outlasts any exception."""
+        with suppress(_OutOfRuns):
+            for _ in range(self.warm_ups):
+                self._run(PLAIN, math.inf)
+            self._race()
+            while (finalist := self._choose_finalist()) and not self._confirm(finalist):
+                pass
+        self.finished = True
+
+    @property
+    def left(self) -> int:
+        return self.max_runs - len(self.runs)
+
+    def gain(self, confidence: float = 0.95) -> Estimate:
+        """The finalist's speed over the plain command's, less one, from the fresh pairs alone."""
+        values = [(ours.value, plain.value) for ours, plain in self.pairs]
+        return change(values if self.higher_is_better else [v[::-1] for v in values], confidence)
+
+    def _race(self) -> None:
+        if self.left < LEAST_RUNS + 2:
+            return
+        while self.left > self._reserve() and (shape := next(self._worth_a_run(), None)):
+            run = self._run(shape, self._patience_s(shape))
+            if run.ending is Ending.DONE:
+                score = math.log(run.value) * (1 if self.higher_is_better else -1)
+                self.standings.add(shape, score, run.wall_s)
+
+    def _worth_a_run(self) -> Iterator[Shape]:
+        """The most useful first."""
+        tried = self.standings.tried
+        yield from (shape for shape in self._unexplored() if shape not in tried)
+        yield from self._contenders()
+        masks = self.candidates.masks()
+        long_shots = [Shape(shape.cpus) for shape in self._challengers()[:1]]
+        long_shots = [shape for shape in long_shots if shape in masks] + self.candidates.long_shots
+        yield from (shape for shape in long_shots if shape not in tried)
+
+    def _unexplored(self) -> Iterator[Shape]:
+        candidates, standings = self.candidates, self.standings
+        yield PLAIN
+        yield from candidates.filled()
+        if standings.lead(PLAIN, candidates.filled_machine) > 3:  # a number as such does harm
+            yield from candidates.masks()
+        counted = [shape for shape in standings.ranked() if shape.threads]
+        best, *others = counted or [candidates.filled_machine]
+        yield from self._steps_from(best)
+        for shape in others[:1]:
+            if standings.lead(best, shape) < 1:
+                yield from self._steps_from(shape)
+
+    def _steps_from(self, shape: Shape) -> Iterator[Shape]:
+        """To fewer threads and to more. Speed is taken to rise to one peak and then fall."""
+        standings, tried, threads = self.standings, self.standings.tried, shape.threads or 1
+        for fewer in True, False:
+            side = self.candidates.side(shape, fewer)
+            if not (gap := list(takewhile(lambda each: each not in tried, side))):
+                continue
+            if beyond := side[len(gap) :]:
+                span = math.log((beyond[0].threads or 1) / threads)
+                fall = standings.level(shape) - standings.level(beyond[0])
+                if abs(span) < NARROW and fall > STEEP * abs(span):
+                    continue
+                target = threads * math.exp(span / 2)
+            else:  # the first step is short, and later ones that lead downhill are long
+                descending = any(s.cpus == shape.cpus and (s.threads or 0) > threads for s in tried)
+                target = threads * (0.5 if descending else 0.72) if fewer else threads * 2
+            yield min(gap, key=lambda each: abs(math.log((each.threads or 1) / target)))
+
+    def _challengers(self) -> list[Shape]:
+        """Those that may be faster than the plain command, fastest first."""
+        standings = self.standings
+        return [s for s in standings.rivals() if s != PLAIN and standings.lead(s, PLAIN) > -1]
+
+    def _contenders(self) -> Iterator[Shape]:
+        """Challengers race each other. Against the plain command, the test is the race."""
+        standings = self.standings
+        leader, *others = self._challengers() or [PLAIN]
+        for shape in others:
+            if standings.lead(leader, shape) < CLEAR:
+                yield min(shape, leader, key=standings.runs)
+        for shape in [each for each in standings.rivals() if each not in (leader, PLAIN)][:1]:
+            if standings.level(leader) - standings.level(shape) < CLOSE:
+                yield from (each for each in (shape, leader) if standings.runs(each) < 2)
+
+    def _reserve(self) -> int:
+        """Runs to keep for the test. A small lead needs more of them."""
+        timed, standings, pairs = self.max_runs - self.warm_ups, self.standings, USUAL_PAIRS
+        if timed < 2 * USUAL_PAIRS + 3:
+            return LEAST_RUNS
+        if {PLAIN, *self.candidates.filled()} - standings.tried or not self._challengers():
+            return 2 * pairs
+        exploring = any(shape not in standings.tried for shape in self._unexplored())
+        most = min(round(timed * (TEST_SHARE if exploring else TEST_SHARE_LATER) / 2), MAX_PAIRS)
+        lead = standings.lead(self._challengers()[0], PLAIN)
+        while pairs < most and lead * math.sqrt(pairs) < t_critical(pairs - 1) + MARGIN:
+            pairs += 1
+        return 2 * pairs
+
+    def _patience_s(self, shape: Shape) -> float:
+        """A figure may be good in a run that is long, so with one only the hopeless is stopped."""
+        standings = self.standings
+        if shape == PLAIN:
+            return math.inf
+        best_s = standings.wall_s(standings.ranked()[0])
+        if self._by_time:
+            return best_s * (1.4 + 3 * standings.noise) + 0.1
+        return 4 * max(best_s, standings.wall_s(PLAIN)) + 1
+
+    def _choose_finalist(self) -> Shape | None:
+        standings = self.standings
+        if self.left < LEAST_RUNS:
+            return None
+        if not standings.runs(PLAIN):  # there were too few runs for a race
+            return next((s for s in self.candidates.filled() if s not in standings.dropped), None)
+        return next(iter(self._challengers()), None)
+
+    def _confirm(self, finalist: Shape) -> bool:
+        """False if the finalist broke down. The order alternates, so that drift favours neither."""
+        self.finalist, self.pairs = finalist, []
+        order = self._random.sample([finalist, PLAIN], 2)
+        early_looks = max(1, min(self.left // 2, MAX_PAIRS) - USUAL_PAIRS)
+        while True:
+            runs = {}
+            for shape in order:
+                runs[shape] = self._run(shape, math.inf if shape == PLAIN else self._hung_s())
+                if runs[shape].ending is not Ending.DONE:
+                    self.finalist, self.pairs = None, []
+                    return False
+            self.pairs.append((runs[finalist], runs[PLAIN]))
+            order.reverse()
+            last = self.left < 2 or len(self.pairs) == MAX_PAIRS
+            if last or len(self.pairs) >= USUAL_PAIRS:
+                gain = self.gain(1 - RISK / (1 if last else early_looks))
+                self.confirmed = gain.low > 0 and gain.mean >= LEAST_GAIN
+                if self.confirmed or last or self.gain(0.8).high < LEAST_GAIN:
+                    return True
+
+    def _hung_s(self) -> float:
+        plain = [run.wall_s for run in self.runs if run.shape == PLAIN]
+        return 5 * fmean(plain) + 2 if plain else math.inf
+
+    def _run(self, shape: Shape, limit_s: float) -> Run:
+        while self.left:
+            self.runs.append(run := self._runner(shape, limit_s))
+            if run.ending is Ending.DISCARDED:
+                continue
+            if run.ending is not Ending.DONE:
+                if shape == PLAIN:
+                    raise HmpdError(f"the plain command must work, but {run.problem}")
+                self.standings.dropped.add(shape)
+            return run
+        raise _OutOfRuns
