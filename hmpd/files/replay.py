@@ -1,21 +1,87 @@
 """Runs the control loop on a stream, with the model that each header calls for."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
 
+from hmpd.config import Settings
 from hmpd.core.loop import Loop
-from hmpd.errors import HmpdError, InputError
+from hmpd.errors import InputError, with_traceback
 from hmpd.files.model_file import ForeignModel, UnusableModel
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Header
 from hmpd.files.succession import model_key, next_policy
-from hmpd.model import Decision, Sample
+from hmpd.model import Decision, Machine, Sample
 from hmpd.ports import Policy
 from hmpd.text import printable
 
 MAX_MODELS = 64  # kinds of machine and of policy in one stream
+GZIP_MAGIC = b"\x1f\x8b"
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_stream(word: str) -> Iterator[IO[bytes]]:
+    """A file, the recording in a bug report, or standard input for `-`."""
+    if word == "-":
+        yield sys.stdin.buffer
+        return
+    with ExitStack() as stack:
+        try:
+            path = Path(word)
+            file = None if path.is_dir() else stack.enter_context(path.open("rb"))
+            if file is None or file.peek(2).startswith(GZIP_MAGIC):
+                from hmpd.files.archive import RECORDING, as_root  # tarfile is slow to import
+
+                word = f"{word}: {RECORDING}"
+                file = stack.enter_context(
+                    (stack.enter_context(as_root(path)) / RECORDING).open("rb")
+                )
+        except OSError as error:
+            raise InputError(f"{word}: {error.strerror}") from None
+        yield file
+
+
+class PolicyMaker:
+    """Takes settings from those given, else from the stream, and never from /etc."""
+
+    def __init__(
+        self,
+        make: Callable[[Machine, Settings], Policy],
+        configured: Settings | None = None,
+        policy: str | None = None,
+    ) -> None:
+        self._make, self._configured = make, configured
+        self._name = None if policy is None else policy.strip().lower()
+        self._from_stream = Settings()
+        self._first = True
+
+    def __call__(self, header: Header) -> Policy:
+        self._from_stream = header.settings or self._from_stream
+        settings = self.settings()
+        # A policy's patience is in intervals, and these are the stream's.
+        settings = replace(settings, daemon=replace(settings.daemon, interval=header.interval_s))
+        try:
+            # Later headers, and the daemon that made a recording, may have lost a class to hotplug.
+            if self._first and (self._configured or not header.recorded):
+                settings.check_against(header.machine)
+                for problem in settings.unknown_users():
+                    log.warning("%s", printable(f"{problem} (the rule matches nothing)"))
+            self._first = False
+            return self._make(header.machine, settings)
+        except InputError as error:
+            raise InputError(f"{header.place}: {error}") from None
+
+    def settings(self) -> Settings:
+        settings = self._configured or self._from_stream
+        if self._name is None or self._name == settings.learning.policy:
+            return settings
+        return replace(settings, learning=replace(settings.learning, policy=self._name, options={}))
 
 
 class Replay:
@@ -38,7 +104,8 @@ class Replay:
             else:
                 yield self.loop.step(item)
                 if self.loop.fault:
-                    raise HmpdError(f"the policy failed at {item.time_s:g} s; no model was saved")
+                    problem = f"the policy failed at {item.time_s:g} s; no model was saved"
+                    raise with_traceback(problem, self.loop.fault)
 
     def save(self) -> None:
         self._drafts.commit()
