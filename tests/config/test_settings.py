@@ -45,7 +45,7 @@ def test_its_examples_are_valid_and_cover_the_keys_without_a_default():
 
 
 def test_the_manual_lists_the_default_ignore_list():
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = (ROOT / "docs/rules.md").read_text()
     assert [rule.program for rule in DEFAULT_IGNORE if f"`{rule.program}`" not in manual] == []
 
 
