@@ -21,7 +21,7 @@ RECHECK_S = 0.03  # between looks at a thread that may prove busy; several of th
 SESSION_BURST, SESSION_REST_S = 4, 4.0
 
 # Searches for threads that woke or stopped get this part of `cpu_budget`, over SEARCH_SPAN_S.
-SEARCH_SHARE, SEARCH_SPAN_S = 0.02, 30.0
+SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.03, 0.01, 60.0
 WAKE_S = 1e-4  # what an extra look costs before it can read a clock
 
 _BUSY = Kind.STARTED, Kind.WOKE
@@ -33,13 +33,12 @@ class Watch:
     def __init__(self, manager: Manager, read: Callable[[], Activity]) -> None:
         self._manager, self._read = manager, read
         self.look_at = self.sample_at = math.inf
-        self._again = (
-            True  # whether a second sample must follow the next; threads are busy at first
-        )
+        self._again = True  # whether the next sample must be followed by another, as the start is
         self._rested_at: dict[int, float] = {}  # by session: when it has its whole burst back
         self._asking: set[int] = set()  # the sessions that the next sample will serve
         self._ordinary: set[tuple[int, str, int, int]] = set()  # kinds of thread already judged
-        self._searches = Debt(1.0)
+        self._searches = Debt(1.0)  # in seconds of their share
+        self._search_share = 1.0
         self._search_cost_s = self._search_at = self._hurry_at = 0.0
         self._period_s = PERIOD_S
 
@@ -53,7 +52,8 @@ class Watch:
         self._rested_at, self._asking, self._ordinary = rested_at, set(), set()
         # What a thread has done since it woke or slept is lost in the long interval just ended.
         self.sample_at, self._again = now + PERIOD_S if self._again else math.inf, False
-        self._searches.rate = SEARCH_SHARE * manager.settings.daemon.cpu_budget
+        share = IDLE_SEARCH_SHARE if idle else SEARCH_SHARE
+        self._search_share = share * manager.settings.daemon.cpu_budget
         if len(manager.machine.classes) < 2 or manager.orders.paused:
             self.look_at = math.inf
         elif self.look_at == math.inf:
@@ -100,10 +100,10 @@ class Watch:
         changes = arrivals.search(activity)
         self._search_cost_s += time.thread_time() - before
         if not arrivals.searching:
-            self._searches.add(self._search_cost_s, now)
-            self._search_cost_s, burst_s = 0.0, self._searches.rate * SEARCH_SPAN_S
-            self._hurry_at = self._searches.falls_to(burst_s / 2)
-            self._search_at = self._searches.falls_to(burst_s)
+            self._searches.add(self._search_cost_s / self._search_share, now)
+            self._search_cost_s = 0.0
+            self._hurry_at = self._searches.falls_to(SEARCH_SPAN_S / 2)
+            self._search_at = self._searches.falls_to(SEARCH_SPAN_S)
         elif now >= self._hurry_at:
             self.look_at = now + RECHECK_S
             self._search_cost_s += WAKE_S

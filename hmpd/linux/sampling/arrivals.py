@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hmpd.linux.kernel import Kernel
 from hmpd.linux.procfs import Stat
 from hmpd.linux.sampling.loadavg import Activity
-from hmpd.linux.scanner import Scanner
+from hmpd.linux.scanner import BUSY_SHARE, Scanner
 from hmpd.linux.scope import Scope
 
 MIN_AGE_NS = 50_000_000  # a younger thread's share of a CPU is lost in the clocks' ticks
@@ -21,7 +21,7 @@ MAX_NEW_IDS = 256  # in one look; any older ones wait for the next sample
 _STARTED_NS = 2_000_000  # a process that has run for less has done no more than start
 _EXEC_NS = 250_000_000  # for so long after a fork, a new name or mask is expected
 _SATURATED = 0.5  # of a CPU, running or waiting to
-_AWAKE = 0.2  # of a CPU; a thread that competes for one gets less than it asks for
+_AWAKE = 0.05  # of a CPU; a thread that competes for one gets far less than it asks for
 
 
 class Kind(Enum):
@@ -151,9 +151,7 @@ class Arrivals:
         self._clocks = clocks
         moved = {pid: total for pid, total in clocks.items() if total != earlier[pid]}
         yield
-        if self._seen_runnable <= self.runnable:
-            return []
-        self.runnable = min(count, self._seen_runnable)
+        self.runnable = max(self.runnable, min(count, self._seen_runnable))
         later, span_ns = self._read_clocks(moved), kernel.now_ns() - began_ns
         shares = {pid: (total - moved[pid]) / span_ns for pid, total in later.items()}
         return [woken for pid, share in shares.items() for woken in self._woken(pid, share)]
@@ -161,7 +159,9 @@ class Arrivals:
     def _woken(self, pid: int, share: float) -> Iterable[Change]:
         """The threads behind a process's share of the CPUs, unless the last sample explains it."""
         kernel, demands = self._kernel, self._scanner.demands(pid)
-        if share < sum(demands.values()) + _AWAKE or not self._scope.covers(pid):
+        expected = sum(demands.values())
+        least = expected + _SATURATED if expected >= BUSY_SHARE else _AWAKE
+        if share < least or not self._scope.covers(pid):
             return
         for tid in kernel.tids(pid):
             if demands.get(tid, 0) < _SATURATED:
@@ -185,7 +185,7 @@ class Arrivals:
         if ended or not asleep:
             return ended
         yield  # a worker that waits at a barrier or on a pipe soon runs again
-        most_ns = _AWAKE * (kernel.now_ns() - began_ns)
+        most_ns = BUSY_SHARE * (kernel.now_ns() - began_ns)
         return [
             change
             for pid, ran_ns, change in asleep
