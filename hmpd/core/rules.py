@@ -10,7 +10,6 @@ from typing import Any
 
 from hmpd.config import IGNORE, LEARN, Rule, Settings
 from hmpd.core.matching import Matcher, positions
-from hmpd.core.names import COMM_BYTES as COMM_BYTES
 from hmpd.core.names import kernel_name
 from hmpd.model import Sample, ThreadSample
 

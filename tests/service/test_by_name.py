@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
 from hmpd.cli.main import main
 from hmpd.service import queries
 from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus, until
-from tests.support.service import PLACES_NOTHING
+from tests.support.service import HMPD, PLACES_NOTHING
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
 
@@ -43,6 +44,20 @@ def test_programs_are_told_apart_and_their_arguments_are_never_shown(site, capsy
     daemon.terminate()
     daemon.wait()
     assert "SECRET" not in shown + site.log.read_text() + recording.read_text()
+
+
+def test_status_finds_an_exec(site, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(site.folder))
+    for name in "hmpd.paths", "hmpd.service.client":
+        monkeypatch.setattr(f"{name}.SERVICE_RUNTIME_DIR", site.runtime)
+    monkeypatch.setattr("hmpd.service.client.EXEC_PATIENCE_S", 30)
+    command = sys.executable, "-c", "input()"
+    started = site.spawn(*HMPD, "exec", *site.options(), "--", *command, stdin=-1)
+    (found,) = until(queries.running_execs)
+    state = queries.status(None)
+    assert (state["pid"], state["execs"]) == (started.pid, [found])
+    started.communicate(b"\n")
+    assert queries.running_execs() == []
 
 
 def test_a_containers_name_is_looked_up_by_its_runtime(tmp_path, monkeypatch):
