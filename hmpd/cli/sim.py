@@ -2,21 +2,22 @@
 
 import argparse
 import json
+import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from hmpd.cli import options
-from hmpd.config import Settings
 from hmpd.config.load import load_settings
 from hmpd.errors import HmpdError, InputError
 from hmpd.text import WIDTH, printable, table, wrap
 from hmpd_sim import Scenario, bundled, comparison, load_scenario
 from hmpd_sim.comparison import KERNEL, ORACLE, Standing
-from hmpd_sim.contest import Contest
+from hmpd_sim.contest import Contest, adjusted, entrants
 
 MAX_SEEDS = 1000
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--policy", action="append", metavar="NAME", help="one, or several: a,b (default: cmac)")
     add("--seed", action="append", metavar="N", help="one, or several: 1,2 or 1-5 (default: 1)")
     add("--duration", type=float, metavar="SECONDS", help="in place of the scenario's")
-    add("--at-least", type=float, metavar="RATIO", help="exit 1 below this ratio to the kernel")
+    add(
+        "--at-least", type=float, metavar="RATIO", help="exit 1 below this ratio to the bare kernel"
+    )
     add("--config", type=Path, metavar="FILE", help="settings in place of the scenario's")
     options.add_state_dir(parser)
     add("--report", type=Path, metavar="FILE.html", help="write the first seed's runs as a page")
@@ -42,8 +45,10 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--at-least: expected a ratio such as 1.02, not {args.at_least:g}")
     options.log_to_stderr()
     scenario, seeds = _scenario(args), _seeds(args.seed or ["1"])
+    for problem in scenario.settings.unknown_users():
+        log.warning("warning: %s", printable(problem))
     named = [name.strip().lower() for name in ",".join(args.policy or []).split(",") if args.policy]
-    asked = list(dict.fromkeys(named)) or [scenario.settings.learning.policy]
+    asked = entrants(scenario, named)
     single = len(asked) == len(seeds) == 1
     if single and named and not args.report:
         policies = asked if args.at_least is None else [KERNEL, *asked]
@@ -71,17 +76,11 @@ def _scenario(args: argparse.Namespace) -> Scenario:
     if args.scenario is None:
         raise InputError("name a scenario or a TOML file; `hmpd sim --list` shows those bundled")
     scenario = load_scenario(args.scenario)
-    settings = load_settings(args.config) if args.config else scenario.settings
-    interval = settings.daemon.interval
+    settings = load_settings(args.config) if args.config else None
     if args.duration is not None and not 0 < args.duration <= 1e7:
         raise InputError(f"--duration: expected seconds, up to 1e7, not {args.duration:g}")
     try:
-        return replace(
-            scenario,
-            settings=settings,
-            interval_s=scenario.interval_s if interval == Settings().daemon.interval else interval,
-            duration_s=args.duration or scenario.duration_s,
-        )
+        return adjusted(scenario, settings, args.duration)
     except ValueError as error:
         raise InputError(f"{args.scenario}, with these options: {error}") from None
 
@@ -133,6 +132,6 @@ def _show(scenario: Scenario, seeds: Sequence[int], rows: Mapping[str, Standing]
 
 
 def _require(rows: Sequence[Standing], least: float) -> None:
-    ratios = {row.policy: row.to_kernel.mean if row.to_kernel else 0.0 for row in rows}
-    if short := [f"{name} has {ratio:.4f}" for name, ratio in ratios.items() if ratio < least]:
-        raise HmpdError(f"below {least:g} of the kernel's score: {', '.join(short)}")
+    if short := comparison.shortfalls(rows, least):
+        figures = ", ".join(f"{name} has {ratio:.4f}" for name, ratio in short.items())
+        raise HmpdError(f"below {least:g} of the kernel's score: {figures}")

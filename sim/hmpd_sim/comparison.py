@@ -9,6 +9,7 @@ from hmpd.text import table
 from hmpd_sim.results import Result, mean_result
 
 KERNEL, ORACLE = "kernel", "oracle"
+RULES_ALONE = "kernel+rules"  # the policy `kernel` under rules that place; KERNEL obeys none
 LEAST_GAP = 0.005  # below this, the share of the gap that is closed is mostly noise
 
 
@@ -53,6 +54,12 @@ def standings(results: Mapping[str, Sequence[Result]]) -> dict[str, Standing]:
         )
         for name, runs in results.items()
     }
+
+
+def shortfalls(rows: Sequence[Standing], least: float) -> dict[str, float]:
+    """The policies whose score is below this ratio to the kernel's, with their own ratios."""
+    ratios = {row.policy: row.to_kernel.mean if row.to_kernel else 0.0 for row in rows}
+    return {name: ratio for name, ratio in ratios.items() if ratio < least}
 
 
 def comparison_table(rows: Sequence[Standing], measure: str) -> str:

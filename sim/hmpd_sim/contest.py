@@ -2,23 +2,45 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
+from hmpd.config import IGNORE, LEARN, Settings
 from hmpd.errors import InputError, unknown
 from hmpd.files.store import ModelStore
 from hmpd.model import Decision
 from hmpd.policy import BUILT_IN, find_policy, make_policy
 from hmpd.ports import Policy
-from hmpd_sim.comparison import KERNEL, ORACLE
+from hmpd_sim.comparison import KERNEL, ORACLE, RULES_ALONE
 from hmpd_sim.report import Trace, check_report_path, write_report
 from hmpd_sim.results import Result
-from hmpd_sim.runner import YARDSTICKS, run, settings_for
+from hmpd_sim.runner import YARDSTICKS, run, run_baseline, settings_for
 from hmpd_sim.scenario import Scenario
 from hmpd_sim.simulator import Simulator
 from hmpd_sim.workload import slow_speed, stages_of
+
+
+def adjusted(
+    scenario: Scenario, settings: Settings | None = None, duration_s: float | None = None
+) -> Scenario:
+    """With other settings or another length. Raises ValueError if they do not suit it."""
+    settings = settings or scenario.settings
+    interval = settings.daemon.interval
+    return replace(
+        scenario,
+        settings=settings,
+        interval_s=scenario.interval_s if interval == Settings().daemon.interval else interval,
+        duration_s=duration_s or scenario.duration_s,
+    )
+
+
+def entrants(scenario: Scenario, policies: Sequence[str]) -> list[str]:
+    """What to call these policies, or else the scenario's own, beside the kernel as a baseline."""
+    names = policies or [scenario.settings.learning.policy]
+    placing = any(rule.place not in (LEARN, IGNORE) for rule in scenario.settings.rules_in_force)
+    return list(dict.fromkeys(RULES_ALONE if placing and n == KERNEL else n for n in names))
 
 
 @dataclass(frozen=True)
@@ -80,12 +102,16 @@ class Contest:
             if trace:
                 trace.add(decision, simulator.speedup, policy)
 
+        baseline, name = name == KERNEL, KERNEL if name == RULES_ALONE else name
         machine, settings = self.scenario.chip.machine, settings_for(self.scenario, name, seed)
         policy = Policy(machine, settings) if name in YARDSTICKS else make_policy(machine, settings)
         store = ModelStore(self.state_dir) if self.state_dir else None
         if store:
             store.load(policy)
-        result = run(self.scenario, name if name in YARDSTICKS else policy, seed, watch=watch)
+        if baseline:
+            result = run_baseline(self.scenario, seed, watch)
+        else:
+            result = run(self.scenario, name if name in YARDSTICKS else policy, seed, watch=watch)
         if store:
             store.save(policy)
         if trace:
@@ -95,7 +121,7 @@ class Contest:
 
 def _check_policy(name: str) -> None:
     try:
-        if name not in YARDSTICKS:
+        if name not in (*YARDSTICKS, RULES_ALONE):
             find_policy(name)
     except InputError:
         raise InputError(unknown("policy", name, (*BUILT_IN, *YARDSTICKS))) from None

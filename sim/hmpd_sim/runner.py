@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-from hmpd.config import PowerSettings, Settings
+from hmpd.config import AuditSettings, PowerSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import HmpdError, InputError, with_traceback
 from hmpd.model import Decision
@@ -70,6 +70,14 @@ def run(
     if policy == "oracle":
         return drive(simulator, Oracle(simulator), watch)
     return drive(simulator, make_policy(simulator.machine, scenario.settings), watch)
+
+
+def run_baseline(scenario: Scenario, seed: int = 0, watch: Watch | None = None) -> Result:
+    """The kernel with no hmpd: no rule places anything, though rules' weights count in the score,
+    as they do in the runs that it is set beside."""
+    scored = replace(scenario, settings=settings_for(scenario, "kernel", seed))
+    absent = Settings(audit=AuditSettings(share=0.0))
+    return drive(Simulator(scored, seed), Policy(scenario.chip.machine, absent), watch)
 
 
 def drive(simulator: Simulator, policy: Policy, watch: Watch | None = None) -> Result:

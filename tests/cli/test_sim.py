@@ -67,6 +67,29 @@ def test_at_least_makes_it_a_check(sim):
     assert json.loads(out)["weighted_speedup"]
 
 
+@pytest.mark.parametrize(("policy", "row"), [("cmac", "cmac"), ("kernel", "kernel+rules")])
+def test_harmful_rules_fail_the_check(sim, tmp_path, policy, row):
+    (config := tmp_path / "hmpd.toml").write_text('[[rule]]\nprogram = "*"\nplace = "little"')
+    status, out, err = sim(
+        *SHORT, "--config", config, "--policy", policy, "--at-least", 0.9, "--json"
+    )
+    bare = json.loads(sim(*SHORT, "--policy", "kernel", "--json")[1])
+    assert (status, f"{row} has 0." in err) == (1, True)
+    assert json.loads(out)["policies"][0]["weighted_speedup"] == bare["weighted_speedup"]
+
+
+def test_a_weight_is_no_gain_until_it_moves_something(sim, tmp_path):
+    (config := tmp_path / "hmpd.toml").write_text('[[rule]]\nprogram = "*"\nweight = 5')
+    words = ("--config", config, "--policy", "static-worst", "--at-least", 1)
+    assert sim(*SHORT, *words)[0] == 1
+
+
+def test_a_user_who_is_absent_here_is_only_a_warning(sim, tmp_path, caplog):
+    (config := tmp_path / "hmpd.toml").write_text('[[rule]]\nuser = "absent-9"\nplace = "little"')
+    assert sim(*SHORT, "--config", config, "--policy", "kernel", "--at-least", 1)[0] == 0
+    assert "absent-9" in caplog.text
+
+
 def test_a_configuration_takes_the_place_of_the_scenarios_settings(sim, tmp_path):
     (config := tmp_path / "hmpd.toml").write_text(
         '[learning]\nobjective = "fairness"\n[[rule]]\nprogram = "*"\nplace = "ignore"'
