@@ -2,29 +2,13 @@
 
 import argparse
 import json
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-
-from tqdm import tqdm
 
 from hmpd.cli import options
 from hmpd.cli.bounds import whole_number
 from hmpd.config.load import load_settings
-from hmpd.errors import InputError
-from hmpd.files.store import ModelStore
-from hmpd.policy.published.learner import Learner
-from hmpd.ports import Arrays, Policy
 from hmpd.text import printable, table
-from hmpd_sim import Scenario, load_scenario, runner, training
-
-MODES = {
-    "online": "one run from nothing",
-    "iterative": "many runs of one scenario, going on from the saved model",
-    "offline": "the same, for each of several scenarios in turn",
-    "ensemble": "a model from nothing for each scenario, all with an equal say",
-}
-EPISODES = 6
+from hmpd_sim.training_run import EPISODES, MODES, Trained, TrainingRun, Trial, training_scenarios
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,93 +28,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options.log_to_stderr()
-    scenarios = _scenarios(args)
-    mode = args.mode or ("offline" if scenarios[1:] else "iterative")
-    if (mode in ("offline", "ensemble")) != (len(scenarios) > 1):
-        need = "one scenario or mix" if scenarios[1:] else "several scenarios or mixes"
-        raise InputError(f"--mode {mode} takes {need}, not {len(scenarios)}")
-    if mode == "online" and args.episodes not in (None, 1):
-        raise InputError("--mode online is one episode; set its length with --steps")
-    episodes = 1 if mode == "online" else args.episodes or EPISODES
-    store, policy = ModelStore(args.state_dir), training.policy_for(scenarios[0], args.seed)
-    _check(policy, mode, scenarios)
-    args.state_dir.mkdir(0o700, parents=True, exist_ok=True)  # better to fail now than afterwards
-    resumed = mode in ("iterative", "offline") and store.load(policy)
-
-    speedups: list[float] = []
-    models: list[Arrays] = []
-    with tqdm(total=episodes * len(scenarios), unit=" episodes", leave=False, disable=None) as bar:
-        for course in [[s] for s in scenarios] if mode == "ensemble" else [scenarios]:
-            for result, trained in training.train(course, episodes, args.seed, policy.model()):
-                speedups.append(result.weighted_speedup)
-                model = trained.model()
-                bar.update()
-            models.append(model)
-    policy = training.policy_for(scenarios[0], args.seed, *models)
-    (store.save if resumed else store.replace)(policy)
-
-    learning = policy.settings.learning
-    tried = [_try(replace(s, settings=policy.settings), policy, args.seed) for s in scenarios]
-    path = store.path(learning.policy)
+    settings = load_settings(args.config) if args.config else None
+    mixes = [mix.split(",") for mix in args.mix or ()]
+    scenarios = [
+        scenario
+        for name in args.scenarios
+        for scenario in training_scenarios(name, args.policy, settings, args.steps, mixes)
+    ]
+    trained = TrainingRun(scenarios, args.state_dir, args.mode, args.episodes, args.seed).run()
     if args.json:
-        about = {"policy": learning.policy, "options": dict(learning.options), "mode": mode}
-        rest = {"resumed": resumed, "model": str(path), "episodes": speedups, "trials": tried}
-        print(json.dumps(about | rest, indent=2))
+        print(json.dumps(_as_json(trained), indent=2))
     else:
-        start = "the saved model" if resumed else "nothing"
-        print(f"Trained {learning.policy} in simulation: {mode}, from {start}")
-        _show(len(speedups), tried, path, policy)
+        _show(trained)
     return 0
 
 
-def _scenarios(args: argparse.Namespace) -> list[Scenario]:
-    scenarios = []
-    for name in args.scenarios:
-        scenario = load_scenario(name)
-        if args.config:
-            scenario = replace(scenario, settings=load_settings(args.config))
-        configured = scenario.settings.learning.policy
-        default = configured if args.config or configured != "cmac" else "neural"
-        scenario = training.with_policy(scenario, (args.policy or default).strip().lower())
-        try:
-            if args.steps:
-                scenario = replace(scenario, duration_s=args.steps * scenario.interval_s)
-            mixes = [training.with_programs(scenario, mix.split(",")) for mix in args.mix or ()]
-        except ValueError as error:
-            raise InputError(f"{name}, with these options: {error}") from None
-        scenarios += mixes or [scenario]
-    return scenarios
-
-
-def _check(policy: Policy, mode: str, scenarios: Sequence[Scenario]) -> None:
-    learning = policy.settings.learning
-    if not policy.model():
-        raise InputError(f"the policy {learning.policy!r} learns nothing, so it cannot be trained")
-    if mode == "ensemble" and not isinstance(policy, Learner):
-        raise InputError(f"only tiles and neural form an ensemble, not {learning.policy!r}")
-    first = scenarios[0]
-    for other in scenarios:
-        if other.chip.machine.kind != first.chip.machine.kind:
-            raise InputError(f"{first.name} and {other.name} have different kinds of machine")
-        if other.settings.learning != first.settings.learning:
-            raise InputError(f"{first.name} and {other.name} differ in [learning]; give --config")
-
-
-def _try(scenario: Scenario, policy: Policy, seed: int) -> dict[str, object]:
-    copy = type(policy)(scenario.chip.machine, policy.settings)
-    copy.restore(policy.model())
-    results = {
-        "trained": training.episode(scenario, copy, seed, learn=False),
-        "kernel": runner.run(scenario, "kernel", seed),
-        "oracle": runner.run(scenario, "oracle", seed),
+def _as_json(trained: Trained) -> dict[str, object]:
+    learning = trained.policy.settings.learning
+    return {
+        "policy": learning.policy,
+        "options": dict(learning.options),
+        "mode": trained.mode,
+        "resumed": trained.resumed,
+        "model": str(trained.path),
+        "episodes": trained.episodes,
+        "trials": [trial._asdict() for trial in trained.trials],
     }
-    return {"scenario": scenario.name} | {k: r.weighted_speedup for k, r in results.items()}
 
 
-def _show(episodes: int, tried: Sequence[dict[str, object]], path: Path, policy: Policy) -> None:
+def _show(trained: Trained) -> None:
+    learning, episodes = trained.policy.settings.learning, len(trained.episodes)
+    start = "the saved model" if trained.resumed else "nothing"
+    print(f"Trained {learning.policy} in simulation: {trained.mode}, from {start}")
     print(f"Weighted speedup on a fresh run, after {episodes} episode{'s' * (episodes > 1)}\n")
-    rows = [[f"{v:.3f}" if isinstance(v, float) else v for v in row.values()] for row in tried]
-    print(table([*tried[0]], rows, right=(1, 2, 3)))
-    print(f"\nSaved as {printable(str(path))}")
-    if members := policy.settings.learning.options.get("members"):
+    rows = [(name, *(f"{v:.3f}" for v in speedups)) for name, *speedups in trained.trials]
+    print(table(Trial._fields, rows, right=(1, 2, 3)))
+    print(f"\nSaved as {printable(str(trained.path))}")
+    if members := learning.options.get("members"):
         print(f"To use it, set members = {members} in [learning.options].")
