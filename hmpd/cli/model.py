@@ -6,20 +6,17 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from hmpd.cli import options
 from hmpd.config import Settings
 from hmpd.errors import HmpdError, InputError
-from hmpd.files.model_file import MAX_MODEL_BYTES, ModelFile, UnusableModel
+from hmpd.files.model_file import MAX_MODEL_BYTES
 from hmpd.files.store import ModelStore
-from hmpd.linux.topology import configured_topology
 from hmpd.paths import SERVICE_STATE_DIR, default_state_dir
-from hmpd.policy import find_policy, make_policy
-from hmpd.ports import Policy
+from hmpd.policy import find_policy
+from hmpd.service.models import Model, have_daemon_save, import_model, model_in_use, open_model
 from hmpd.text import printable, table, wrap
 
 Outcome: TypeAlias = tuple[dict[str, Any], str]
@@ -39,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         command.set_defaults(action=action)
         options.add_config(command)
         options.add_policy(command)
-        options.add_state_dir(command)
+        add_sources(command)
         command.add_argument("--json", action="store_true", help="print JSON")
         return command
 
@@ -55,11 +52,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("reset", _reset, "start learning anew; the old model is kept aside")
 
 
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    options.add_state_dir(parser)
+    parser.add_argument(
+        "--runtime-dir", type=Path, metavar="DIR", help="of the daemon that is asked to save"
+    )
+
+
+def current_model(args: argparse.Namespace, settings: Settings) -> Model | None:
+    have_daemon_save(args.runtime_dir)
+    return model_in_use(_store(args), settings.learning.policy)
+
+
+def _store(args: argparse.Namespace) -> ModelStore:
+    return ModelStore(args.state_dir or default_state_dir())
+
+
 def run(args: argparse.Namespace) -> int:
     options.log_to_stderr()
     settings = options.settings_from(args)
     find_policy(settings.learning.policy)
-    facts, text = args.action(args, settings, ModelStore(args.state_dir or default_state_dir()))
+    facts, text = args.action(args, settings, _store(args))
     if text:
         print(json.dumps(facts) if args.json else text)
     return 0
@@ -67,56 +80,42 @@ def run(args: argparse.Namespace) -> int:
 
 def _show(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
     name = settings.learning.policy
-    path = args.file or store.path(name)
+    model = _given(args.file) if args.file else current_model(args, settings)
     aside = [] if args.file else [kept.name for kept in store.set_aside(name)]
-    facts: dict[str, Any] = {"path": None, "policy": name, "programs": [], "set_aside": aside}
-    if not args.file and not path.exists():
+    if not model:
+        facts = {"path": None, "policy": name, "programs": [], "set_aside": aside}
         return facts, "\n".join((_no_model(name, store), *_labelled("Set aside", ", ".join(aside))))
-    saved, policy = _opened(path, settings)
-    facts |= {
-        "path": str(path),
-        "policy": saved.learning.policy,
-        "format": saved.format,
-        "bytes": len(saved.data),
-        "kind": saved.machine.kind,
-        "table_use": dict(policy.table_use()),
-        "programs": getattr(policy, "lessons", list)(),
-    }
-    return facts, "\n".join(_described(facts, [*saved.machine.named][:-1]))
+    described = model.describe() | {"set_aside": aside}
+    return described, "\n".join(_described(described, [*model.file.machine.named][:-1]))
 
 
 def _export(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
-    if not (path := store.path(settings.learning.policy)).exists():
+    if not (model := current_model(args, settings)):
         raise HmpdError(_no_model(settings.learning.policy, store))
-    saved, _ = _opened(path, settings)
+    saved = model.file
     if args.file == STANDARD_STREAM:
         if sys.stdout.isatty():
             raise InputError("a model is not text; name a file, or use a pipe")
         sys.stdout.buffer.write(saved.data)
         return {}, ""
-    with _blaming(args.file):
+    try:
         args.file.write_bytes(saved.data)
+    except OSError as error:
+        raise InputError(f"{args.file}: {error.strerror}") from None
     facts = {"path": str(args.file), "policy": saved.learning.policy, "kind": saved.machine.kind}
-    return facts, printable(f"Exported {path} to {args.file}")
+    return facts, printable(f"Exported {model.path} to {args.file}")
 
 
 def _import(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
-    saved, policy = _opened(args.file, settings, as_configured=True)
-    name, kind = saved.learning.policy, saved.machine.kind
-    if name != settings.learning.policy:
+    model = _given(args.file, settings)
+    if (name := model.file.learning.policy) != settings.learning.policy:
         problem = f"{args.file} is for the policy {name!r}, not {settings.learning.policy!r}"
         if args.policy:
             raise InputError(problem)
         log.warning("%s; only that policy will use it", printable(problem))
-    if kind != (here := configured_topology(settings).machine.kind):
-        problem = f"{args.file} was learned on another kind of machine ({kind!r}, not {here!r})"
-        # A folder that the user names may be another machine's: an image's, or a replay's.
-        if not args.state_dir or _kind_in(store, name) not in (None, kind):
-            raise InputError(problem)
-        log.warning("%s; a daemon here would set it aside", printable(problem))
-    path, kept = store.path(name), store.replace(policy, saved.data)
-    facts = {"path": str(path), "policy": name, "kind": kind}
-    return _with_aside(facts, f"Imported as {path}", [kept] if kept else [])
+    kept = import_model(model, store, settings, for_any_machine=bool(args.state_dir))
+    facts = {"path": str(store.path(name)), "policy": name, "kind": model.file.machine.kind}
+    return _with_aside(facts, f"Imported as {store.path(name)}", [kept] if kept else [])
 
 
 def _reset(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
@@ -125,39 +124,9 @@ def _reset(args: argparse.Namespace, settings: Settings, store: ModelStore) -> O
     return facts, text if kept else _no_model(name, store)
 
 
-def _opened(
-    path: Path, settings: Settings, as_configured: bool = False
-) -> tuple[ModelFile, Policy]:
-    """A model that passed every check, and a policy that holds it."""
-    with _blaming(path):
-        if path == STANDARD_STREAM:
-            saved = ModelFile(sys.stdin.buffer.read(MAX_MODEL_BYTES + 1))
-        else:
-            saved = ModelFile.read(path)
-        learning = saved.learning
-        if as_configured and learning.policy == settings.learning.policy:
-            learning = replace(learning, options=settings.learning.options)
-        policy = make_policy(saved.machine, replace(Settings(), learning=learning))
-        saved.restore(policy)
-    return saved, policy
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnusableModel as problem:
-        raise InputError(f"{path} {problem}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _kind_in(store: ModelStore, name: str) -> str | None:
-    with suppress(UnusableModel, OSError):
-        return ModelFile.read(store.path(name)).machine.kind
-    return None
+def _given(path: Path, settings: Settings | None = None) -> Model:
+    data = sys.stdin.buffer.read(MAX_MODEL_BYTES + 1) if path == STANDARD_STREAM else None
+    return open_model(path, data, settings)
 
 
 def _no_model(name: str, store: ModelStore) -> str:

@@ -18,10 +18,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from hmpd import __version__, schema
+from hmpd import __version__, fields, schema
 from hmpd.config import LearningSettings
 from hmpd.errors import HmpdError
-from hmpd.files import fields
 from hmpd.files.machines import machine_from_json, machine_to_json
 from hmpd.model import Machine
 from hmpd.ports import Arrays, Policy

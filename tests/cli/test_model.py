@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hmpd.files.model_file import MAX_MODEL_BYTES, encode
+from hmpd.files.model_file import MAX_MODEL_BYTES, ModelFile, encode
 from hmpd.files.store import ModelStore
 from tests.support.abacus import (
     BOARD,
@@ -15,6 +15,7 @@ from tests.support.abacus import (
     count_in,
     forged,
 )
+from tests.support.service import site  # noqa: F401
 from tests.support.toy_machine import Toy, machine_of, policy_on
 
 
@@ -30,10 +31,10 @@ def model(cli, store, tmp_path, monkeypatch):
     monkeypatch.setattr("hmpd.config.load.DEFAULT_CONFIG", config)
     monkeypatch.setattr("hmpd.cli.model.default_state_dir", lambda: store.folder)
     monkeypatch.setattr(
-        "hmpd.cli.model.configured_topology", lambda _: SimpleNamespace(machine=BOARD)
+        "hmpd.service.models.configured_topology", lambda _: SimpleNamespace(machine=BOARD)
     )
     monkeypatch.chdir(tmp_path)
-    return lambda *words: cli("model", *words)
+    return lambda *words: cli("model", *words, "--runtime-dir", tmp_path)
 
 
 def test_one_boards_model_serves_another(model, store, tmp_path):
@@ -105,3 +106,15 @@ def test_another_machines_model_goes_only_into_a_folder_named_for_it(model, stor
     assert model("import", "m.npz").returncode == 2
     assert "would set it aside" in model("import", "m.npz", "--state-dir", "image").stderr
     assert count_in(tmp_path / "image/abacus.npz") == 8
+
+
+@pytest.mark.real
+def test_export_has_a_running_daemon_save_first(site, hmpd):  # noqa: F811
+    site.config.write_text("")
+    site.start(puppet := site.puppet())
+    site.pin(puppet.pid, "big")  # so that it has sampled a thread
+    assert not (site.state / "cmac.npz").exists()
+    folders = ("--state-dir", site.state, "--runtime-dir", site.runtime)
+    done = hmpd("model", "export", site.folder / "m.npz", *folders)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert ModelFile.read(site.folder / "m.npz").learning.policy == "cmac"
