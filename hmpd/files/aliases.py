@@ -25,10 +25,11 @@ class Aliases:
             Rule(thread=f"*.rule{number}", place=rule.place, weight=rule.weight)
             for number, rule in enumerate(self._rules.all, 1)
         )
-        daemon = replace(settings.daemon, default_ignore=False)  # they are among those rules
+        daemon = replace(settings.daemon, default_ignore=False, presets=())  # among those rules
         self.settings = replace(settings, daemon=daemon, rule=rules)
 
     def apply(self, sample: Sample) -> Sample:
+        self._rules.update(sample)  # so that an alias tells whether a rule's condition held
         return sample._replace(threads=[self._thread(thread) for thread in sample.threads])
 
     def _thread(self, thread: ThreadSample) -> ThreadSample:

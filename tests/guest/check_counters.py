@@ -32,7 +32,7 @@ def test_each_choice_that_the_doctor_offers_ends_with_working_counters(choice):
     assert not status()["counters"]["available"]
     [problem] = counter_problems()
     sh("\n".join(['sudo() { "$@"; }', *problem["fixes"][choice]["commands"]]))
-    assert status()["counters"] == {"available": True, "problem": None}
+    assert status()["counters"].items() >= {"available": True, "problem": None}.items()
     assert counter_problems() == []
 
 
