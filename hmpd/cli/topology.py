@@ -14,7 +14,7 @@ from hmpd.linux.topology import Topology, read_topology
 from hmpd.text import table, wrap
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_root(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--root",
         type=Path,
@@ -22,6 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="read DIR/sys and DIR/proc, or a bug report",
     )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_root(parser)
     add_classes(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -76,7 +80,7 @@ def _details(topology: Topology) -> Iterator[tuple[str, str]]:
     yield from zip_longest(["Evidence"], topology.evidence, fillvalue="")
     cores = dict.fromkeys(cpu.siblings for cpu in topology.cpus if len(cpu.siblings) > 1)
     yield "Siblings", "  ".join(map(format_cpus, cores)) or "none"
-    caches = {cache for cpu in topology.cpus for cache in cpu.caches}
+    caches = {cache._replace(kb=None) for cpu in topology.cpus for cache in cpu.caches}
     ordered = sorted(caches, key=lambda cache: (cache.level or 0, sorted(cache.cpus)))
     for level, group in groupby(ordered, key=lambda cache: cache.level):
         yield (

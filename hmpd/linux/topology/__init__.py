@@ -28,16 +28,21 @@ class Topology:
     isolated: CpuSet
     evidence: tuple[str, ...]
 
+    def cache_mb(self) -> dict[CpuSet, float]:
+        """The size of each of `machine.caches`, where the kernel gives it."""
+        nearest = (cpu.caches[0] for cpu in self.cpus if cpu.caches)
+        return {c.cpus & self.machine.cpus: c.kb / 1024 for c in nearest if c.kb}
+
 
 def read_topology(root: Path = Path("/"), classes: str | None = None) -> Topology:
     """Detect the classes, or take them from a specification such as `4-7/0-3`."""
     return _read(Sysfs(root), classes)
 
 
-def configured_topology(settings: Settings) -> Topology:
+def configured_topology(settings: Settings, root: Path = Path("/")) -> Topology:
     """This machine's. If `daemon.classes` does not fit it, the error says where that was set."""
     try:
-        return read_topology(classes=settings.daemon.classes)
+        return read_topology(root, settings.daemon.classes)
     except InputError as error:
         raise settings.error("daemon.classes", error) from None
 

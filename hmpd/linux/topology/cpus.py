@@ -1,5 +1,6 @@
 """What the kernel says about each CPU."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from hmpd.model import CpuSet
 class Cache(NamedTuple):
     level: int | None
     cpus: CpuSet
+    kb: int | None = None
 
 
 class Cpu(NamedTuple):
@@ -64,5 +66,7 @@ def _caches(sysfs: Sysfs, folder: str, online: CpuSet) -> list[Cache]:
         if sysfs.text(f"{index}/type") != "Instruction":
             shared = f"{index}/shared_cpu"
             cpus = sysfs.cpus(f"{shared}_list") or sysfs.cpu_map(f"{shared}_map")
-            caches.append(Cache(sysfs.number(f"{index}/level"), cpus & online))
+            size = re.fullmatch(r"([0-9]{1,7})K", sysfs.text(f"{index}/size"))
+            kb = int(size[1]) if size else None
+            caches.append(Cache(sysfs.number(f"{index}/level"), cpus & online, kb))
     return caches
