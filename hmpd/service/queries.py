@@ -40,13 +40,22 @@ def change(runtime_dir: Path | None, command: Command) -> replies.Changed:
 
 
 def explain(runtime_dir: Path | None, target: Target) -> replies.Explanation:
-    """Without a folder, an `exec` that has busy threads of the target answers for them."""
-    for each in [] if runtime_dir else running_execs():
-        with suppress(HmpdError):  # it has ended, or has no such process
-            answer = ask(Path(each["runtime_dir"]), Command.EXPLAIN, target_field(target))
-            if answer["threads"]:
-                return cast(replies.Explanation, answer)
-    return cast(replies.Explanation, _ask_about(runtime_dir, Command.EXPLAIN, target, {}))
+    """Without a folder, each `exec` is asked about the threads that the daemon leaves to it."""
+    try:
+        answer = cast(replies.Explanation, _ask_about(runtime_dir, Command.EXPLAIN, target, {}))
+    except InputError:  # the newest `exec` may have answered, and know only its own programs
+        if runtime_dir or not (others := _explained_by_execs(target)):
+            raise
+        answer = others[0]
+    threads = {thread["tid"]: thread for thread in answer["threads"]}
+    theirs = not threads or any(t["reason"] == "other-manager" for t in threads.values())
+    if theirs and not runtime_dir:
+        threads |= {t["tid"]: t for other in _explained_by_execs(target) for t in other["threads"]}
+    return {
+        **answer,
+        "threads": list(threads.values()),
+        "note": None if threads else answer["note"],
+    }
 
 
 def pin(runtime_dir: Path | None, target: Target, place: str, thread: bool) -> replies.Pinned:
@@ -56,6 +65,15 @@ def pin(runtime_dir: Path | None, target: Target, place: str, thread: bool) -> r
 
 def release(runtime_dir: Path | None, target: Target) -> replies.Released:
     return cast(replies.Released, _ask_about(runtime_dir, Command.RELEASE, target, {}))
+
+
+def _explained_by_execs(target: Target) -> list[replies.Explanation]:
+    answers = []
+    for each in running_execs():
+        with suppress(HmpdError):  # it has ended, or has no such process
+            answer = ask(Path(each["runtime_dir"]), Command.EXPLAIN, target_field(target))
+            answers.append(cast(replies.Explanation, answer))
+    return answers
 
 
 def _ask_about(

@@ -31,7 +31,7 @@ _MODES = {
 _REAL_TIME = {1: "SCHED_FIFO", 2: "SCHED_RR", 6: "SCHED_DEADLINE", 7: "SCHED_EXT"}
 
 ORDERS = frozenset({Reason.RULE, Reason.MANUAL})
-CHECKED_KEYS = "`user`, `unit` or `cgroup` in the rule"
+CHECKED_KEYS = "`user` or `cgroup` in the rule"  # not `unit`: users name their own units
 MAX_NOTES = 3
 
 
@@ -85,7 +85,7 @@ def own_word(thread: ThreadSample, rules: Rules) -> str | None:
     if not (rule := rules.match(thread)) or not rule.file:
         return None
     favours = rule.weight > 1 if rule.place == LEARN else rule.place not in (IGNORE, "little")
-    limited = any(rule.patterns(key) for key in ("user", "unit", "cgroup"))
+    limited = rule.user is not None or rule.cgroup is not None
     if not favours or limited or not rules.needs_own_word(thread):
         return None
     return (

@@ -2,11 +2,11 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 
 from hmpd.cli.main import main
+from hmpd.errors import HmpdError
 from hmpd.service import queries
 from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus, until
 from tests.support.service import HMPD, PLACES_NOTHING
@@ -46,17 +46,27 @@ def test_programs_are_told_apart_and_their_arguments_are_never_shown(site, capsy
     assert "SECRET" not in shown + site.log.read_text() + recording.read_text()
 
 
-def test_status_finds_an_exec(site, monkeypatch):
+def test_status_and_explain_find_each_exec(site, monkeypatch):
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(site.folder))
     for name in "hmpd.paths", "hmpd.service.client":
         monkeypatch.setattr(f"{name}.SERVICE_RUNTIME_DIR", site.runtime)
     monkeypatch.setattr("hmpd.service.client.EXEC_PATIENCE_S", 30)
-    command = sys.executable, "-c", "input()"
-    started = site.spawn(*HMPD, "exec", *site.options(), "--", *command, stdin=-1)
-    (found,) = until(queries.running_execs)
+    monkeypatch.setattr(queries, "CONTAINER_RUNTIMES", ())
+    started = []
+    for name in "older", "newer":
+        command = shutil.copy("/bin/sh", site.folder / name), "-c", "read line"
+        started.append(site.spawn(*HMPD, "exec", *site.options(), "--", *command, stdin=-1))
+        until(lambda: len(queries.running_execs()) == len(started))
     state = queries.status(None)
-    assert (state["pid"], state["execs"]) == (started.pid, [found])
-    started.communicate(b"\n")
+    newer, older = state["execs"]
+    assert (state["pid"], newer["program"]) == (started[1].pid, "newer")
+    assert [process["pid"] for process in queries.explain(None, "older")["processes"]] == [
+        older["pid"]
+    ]
+    with pytest.raises(HmpdError, match=f"add --runtime-dir {newer['runtime_dir']}"):
+        queries.change(None, "pause")
+    for process in started:
+        process.communicate(b"\n")
     assert queries.running_execs() == []
 
 
