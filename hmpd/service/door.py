@@ -5,6 +5,7 @@ sockets are of its STREAM kind, the only one whose queues bound what a client ca
 gather a message of endless parts, or endless subscriptions, in memory.
 """
 
+import ctypes
 import os
 import socket
 import time
@@ -21,7 +22,7 @@ from hmpd.service.wire import MAX_REQUEST_BYTES
 MAX_CLIENTS = 64
 MAX_READS = 4 * MAX_CLIENTS  # in one call of `serve`
 MAX_UNSENT = 16  # messages for one client
-MAX_UNREAD = 3  # reads of 8 KiB from one client
+MAX_UNREAD = 3  # its arrival, a read of 8 KiB and its departure, which is lost without room
 MAX_FAREWELL_BYTES = 1 << 16  # what the kernel will take for a client that does not read
 CPU_SHARE = 0.05  # the most of one CPU that a door's clients may take, over BURST_S
 BURST_S = 4.0
@@ -71,6 +72,9 @@ class Door:
         return not self._path or (bool(self._identity) and identity(self._path) == self._identity)
 
     def open(self) -> None:
+        # glibc keeps the buffers of a dropped crowd, and each later crowd would add to them.
+        if self.reopens_at and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)
         self.socket = self._context.socket(zmq.STREAM)
         self.socket.linger = 0
         self.socket.sndhwm, self.socket.rcvhwm = MAX_UNSENT, MAX_UNREAD
@@ -82,7 +86,7 @@ class Door:
         assert self.socket
         before, reads = time.thread_time(), 0
         with suppress(zmq.Again):
-            while reads < MAX_READS:
+            while reads < MAX_READS and len(self._clients) <= MAX_CLIENTS:
                 self._receive(*self.socket.recv_multipart(zmq.NOBLOCK))
                 reads += 1
         crowded = max(len(self._clients), len(self.requests)) > MAX_CLIENTS
@@ -94,6 +98,7 @@ class Door:
         owed = min(cost / CPU_SHARE, BURST_S / 4)
         self._paid_until = max(self._paid_until, now - BURST_S) + owed
         if crowded or self._paid_until > now:
+            self.socket.unbind(self._address)  # it stops accepting sooner than on closing
             self._shut()
             self.reopens_at = now + SHUT_S
 
