@@ -9,10 +9,13 @@ import json
 import os
 import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from hmpd import fields
 from hmpd.cpulist import format_cpus, parse_cpus
 from hmpd.errors import InputError
 from hmpd.linux.kernel import Kernel
@@ -22,8 +25,26 @@ from hmpd.model import CpuSet
 
 FORMAT = 1
 MAX_BYTES = 4 << 20
-_MAX_ID = 1 << 22
-_MAX_NS = 1 << 63
+
+_ID, _ID_OR_0 = fields.whole(1, 1 << 22), fields.whole(0, 1 << 22)
+_COUNT = fields.whole(0, 1 << 64)
+_HEADER = {"format": _COUNT, "boot_id": fields.text, "pid_namespace": _COUNT}
+_REQUIRED = {
+    "pid": _ID,
+    "tid": _ID,
+    "start_ns": _COUNT,
+    "program": fields.text,
+    "session": _ID_OR_0,
+    "cgroup": fields.text,
+    "since_ns": _COUNT,
+}
+_OPTIONAL = {
+    "until_ns": _COUNT,
+    "process_start_ns": _COUNT,
+    "group": _ID_OR_0,
+    "child_faults": _COUNT,
+    "leader_alike": fields.flag,
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -166,51 +187,34 @@ def decode(data: bytes, kernel: Kernel) -> list[Pin]:
     if len(data) > MAX_BYTES:
         raise ValueError(f"larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
-        ledger = json.loads(data)
-    except (ValueError, RecursionError) as error:
+        ledger = fields.parse_json(data)
+        version = fields.record(_HEADER, ["format"], ledger)["format"]
+    except fields.FieldError as error:
         raise ValueError(f"not a ledger: {error}") from None
-    if (version := _field(ledger, "format", int)) != FORMAT:
+    if version != FORMAT:
         raise ValueError(f"its format is {version}, and this hmpd reads format {FORMAT}")
-    if _field(ledger, "boot_id", str) != kernel.boot_id:
+    header = fields.record(_HEADER, _HEADER, ledger)
+    if header["boot_id"] != kernel.boot_id:
         return []
-    if _field(ledger, "pid_namespace", int) != kernel.pid_namespace:
+    if header["pid_namespace"] != kernel.pid_namespace:
         raise ValueError("it was written in another PID namespace; run `hmpd restore` there")
-    return [_pin(entry, kernel) for entry in _field(ledger, "pins", list)]
+    checks = {"pins": fields.list_of(partial(_pin, kernel.possible), MAX_BYTES)}
+    return list(fields.record(checks, checks, ledger)["pins"])
 
 
-def _pin(entry: Any, kernel: Kernel) -> Pin:
-    pid, tid = (_number(entry, key, 1, _MAX_ID) for key in ("pid", "tid"))
-    start_ns, since_ns = (_number(entry, key, 0, _MAX_NS) for key in ("start_ns", "since_ns"))
-    old, new = (_cpus(entry, key, kernel.possible) for key in ("old", "new"))
-    program, cgroup = (_field(entry, key, str) for key in ("program", "cgroup"))
-    session = _number(entry, "session", 0, _MAX_ID)
-    pin = Pin(pid, tid, start_ns, program, session, cgroup, old, new, since_ns)
-    # Without the field: a leader from the very tick of an heir's birth may be a later one.
-    pin.process_start_ns = start_ns if tid == pid else max(0, min(start_ns, since_ns - TICK_NS))
-    for key in "until_ns", "process_start_ns", "group", "child_faults":
-        if entry.get(key) is not None:
-            setattr(pin, key, _number(entry, key, 0, _MAX_NS))
-    pin.leader_alike = "leader_alike" in entry and _field(entry, "leader_alike", bool)
+def _pin(possible: CpuSet, entry: Any) -> Pin:
+    masks = dict.fromkeys(("old", "new"), partial(_cpus, possible))
+    found = fields.record(_REQUIRED | masks | _OPTIONAL, [*_REQUIRED, *masks], entry)
+    pin = Pin(**found)
+    if "process_start_ns" not in found:  # a leader from an heir's own tick may be a later one
+        earlier_ns = max(0, min(pin.start_ns, pin.since_ns - TICK_NS))
+        pin.process_start_ns = pin.start_ns if pin.tid == pin.pid else earlier_ns
     return pin
 
 
-def _field(table: Any, key: str, kind: type) -> Any:
-    if not isinstance(table, dict) or key not in table:
-        raise ValueError(f"not a ledger: {key!r} is missing")
-    if type(table[key]) is not kind:
-        raise ValueError(f"{key!r} cannot be {table[key]!r:.80}")
-    return table[key]
-
-
-def _cpus(table: Any, key: str, possible: CpuSet) -> CpuSet:
-    text = _field(table, key, str)
-    if len(text) > len("8191,") * len(possible) or not (cpus := parse_cpus(text)) <= possible:
-        raise ValueError(f"{key!r} cannot be {text!r:.80} on this machine")
-    return cpus
-
-
-def _number(table: Any, key: str, low: int, high: int) -> int:
-    number: int = _field(table, key, int)
-    if not low <= number <= high:
-        raise ValueError(f"{key!r} cannot be {number!r:.80}")
-    return number
+def _cpus(possible: CpuSet, value: Any) -> CpuSet:
+    if isinstance(value, str) and len(value) <= len("8191,") * len(possible):
+        with suppress(ValueError):
+            if (cpus := parse_cpus(value)) <= possible:
+                return cpus
+    raise fields.expected("a list of this machine's CPUs", value)

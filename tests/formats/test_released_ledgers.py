@@ -17,3 +17,15 @@ def test_a_ledger_of_format_1_is_undone():
     assert undo(kernel, kernel) == 2
     assert [task.setter for task in (held, heir, released)] == [None, None, "user"]
     assert kernel.ledger is None
+
+
+def test_a_ledger_with_the_optional_fields_is_undone():
+    kernel = calm_kernel()
+    world = kernel.world
+    chosen, execed = world.spawn(SHELL, "ffmpeg"), world.spawn(SHELL, "xz")
+    world.advance(2 * 10**9)
+    world.set_mask(chosen, CLASSES[0], "user")
+    world.set_mask(execed, CLASSES[0], "hmpd")
+    kernel.ledger = Path(__file__).with_name("ledger-1-leaders.json").read_bytes()
+    assert undo(kernel, kernel) == 1
+    assert [task.setter for task in (chosen, execed)] == ["user", None]

@@ -15,7 +15,8 @@ PIN = Pin(5, 6, 10**9, "x", 5, "/", frozenset({0, 1}), frozenset({1}), 2 * 10**9
 ids, times = st.integers(1, 2**22), st.integers(0, 2**63)
 names = st.binary(max_size=15).map(lambda name: name.decode(errors="surrogateescape"))
 masks = st.frozensets(st.sampled_from(sorted(KERNEL.possible)))
-pins = st.builds(Pin, ids, ids, times, names, ids, names, masks, masks, times, st.none() | times)
+later_fields = st.none() | times, times, st.none() | ids, times, st.booleans()
+pins = st.builds(Pin, ids, ids, times, names, ids, names, masks, masks, times, *later_fields)
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
@@ -53,9 +54,9 @@ def test_a_ledger_that_was_cut_short_is_refused(length):
 @pytest.mark.parametrize(
     ("data", "problem"),
     [
-        (altered(tid=0), "'tid' cannot be 0"),  # to the kernel, 0 means the caller
-        (altered(tid=True), "'tid' cannot be True"),
-        (altered(new="0-8191"), "'new' cannot be '0-8191' on this machine"),
+        (altered(tid=0), "tid: expected .* not 0"),  # to the kernel, 0 means the caller
+        (altered(tid=True), "tid: expected .* not true"),
+        (altered(new="0-8191"), "new: expected a list of this machine's CPUs"),
         (altered(format=2), "format is 2"),
         (altered(pid_namespace=1), "another PID namespace"),
         (b"[" * 100_000, "not a ledger"),
