@@ -6,6 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from hmpd.errors import HmpdError
 from hmpd.linux.recovery import restore
 from hmpd.linux.runtime import LockedError, exclusive
 from hmpd.paths import default_runtime_dir, private_runtime_dirs
@@ -22,12 +23,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    released = 0 if args.runtime_dir else sum(map(_restore_private, private_runtime_dirs()))
+    released, problems = 0, []
+    for folder in () if args.runtime_dir else private_runtime_dirs():
+        try:
+            released += _restore_private(folder)
+        except HmpdError as error:  # no reason to leave the other folders' threads pinned
+            problems.append(error)
     try:
         released += restore(args.runtime_dir or default_runtime_dir())
     except LockedError as error:
-        if not released:
+        if not (released or problems):
             raise LockedError(f"{error}; it releases its threads when it stops") from None
+    except HmpdError as error:
+        problems.append(error)
+    if problems:
+        raise type(problems[0])("\n".join(map(str, problems)))
     if args.json:
         print(json.dumps({"released": released}))
     elif released:
@@ -44,5 +54,5 @@ def _restore_private(folder: Path) -> int:
         with suppress(LockedError):
             released = restore(folder)
             with exclusive(folder):
-                shutil.rmtree(folder)
+                shutil.rmtree(folder, ignore_errors=True)  # it may be read-only
     return released

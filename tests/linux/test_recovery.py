@@ -140,6 +140,17 @@ class TestOnRealProcesses:
         assert mask(puppet.pid) == ALL
         assert not list(tmp_path.glob("hmpd-exec-*"))
 
+    def test_one_bad_ledger_does_not_keep_another_from_being_undone(
+        self, abandoned, restore, tmp_path, monkeypatch
+    ):
+        monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+        monkeypatch.setattr("hmpd.cli.restore.default_runtime_dir", lambda: tmp_path)
+        (tmp_path / "hmpd-exec-bad").mkdir()
+        for name in "lock", "ledger.json":
+            (tmp_path / "hmpd-exec-bad" / name).touch(0o600)
+        status, said = restore(None)
+        assert (status, mask(abandoned.pid)) == (2, ALL) and "hmpd-exec-bad" in said
+
     def test_a_new_daemon_undoes_the_last_ones_pins(self, abandoned, tmp_path):
         LinuxBackend(two_classes(dry_run=True), tmp_path, [abandoned.pid]).close()
         assert mask(abandoned.pid) == BIG
