@@ -86,11 +86,10 @@ class Invariants:
     def _like_an_orphan(self, process):
         """A limit that docs/safety.md states, about the runner's own children."""
         self._note_runners_group()
-        return self.world.tasks[self.runner.pid].name == "tini" or any(
-            (other.kin or other.pid in self.listed_pids)
-            and (other.has_forked or other.ignores_children)
-            for other in self.runners_group - {process}
-        )
+        below = {p for p in self.runners_group - {process} if p.kin or p.pid in self.listed_pids}
+        if self.world.tasks[self.runner.pid].name == "tini":
+            return True
+        return any(other.has_forked or other.ignores_children for other in below)
 
     def _note_runners_group(self):
         processes = self.world.processes.values()

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hmpd.core import guard
-from hmpd.linux import affinity, claims, heirs, keeper, leaders, recovery, write_backs
+from hmpd.linux import affinity, claims, family, heirs, keeper, leaders, recovery, write_backs
 from tests.faults.episode import run_seed
 
 
@@ -26,7 +26,7 @@ def returning(function, value):
     return Mutant(function, "", f"return {value}")
 
 
-Keeper, Heirs, Family = keeper.Keeper, heirs.Heirs, heirs._Family
+Keeper, Heirs, Family = keeper.Keeper, heirs.Heirs, family.Family
 
 MUTANTS = {
     "the guard's objections": returning(guard._objection, None),

@@ -1,7 +1,8 @@
-"""Runs the fault simulation over many seeds, then kills the real daemon many times."""
+"""Runs the fault simulation over many seeds, kills the real daemon, and runs random programs."""
 
 import argparse
 import os
+import subprocess
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
@@ -52,6 +53,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=100_000, help="default: %(default)s")
     parser.add_argument("--first-seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--kills", type=int, default=200, help="default: %(default)s")
+    parser.add_argument("--programs", type=int, default=2000, help="default: %(default)s")
     parser.add_argument("--seed", type=int, help="run only this seed, with a traceback")
     args = parser.parse_args()
     if args.seed is not None:
@@ -62,6 +64,9 @@ def main():
     passed = not seeds or simulate(seeds)
     if args.kills > 0:
         kill(args.kills)
+    if args.programs > 0:
+        command = sys.executable, "-m", "tests.faults.random_programs", f"--runs={args.programs}"
+        passed &= subprocess.call(command) == 0
     return 0 if passed else 1
 
 

@@ -215,3 +215,13 @@ class TestUnderAScriptOrSubreaper:
         machine.world.set_mask(command, BIG, "user")
         machine.keeper.close()
         assert machine.narrowed() == [command]
+
+    def test_a_subreaper_that_is_no_ancestor_has_adopted_no_heir(self, machine, parent):
+        stranger = machine.world.spawn(SHELL, "tini")
+        machine.world.advance(10**9)
+        machine.pin(machine.worker)
+        job = machine.world.clone(stranger, thread=False)
+        job.process.session = job.tid
+        machine.world.set_mask(job, BIG, "user")
+        machine.keeper.close()
+        assert (job.process.ppid, machine.narrowed()) == (stranger.tid, [job])
