@@ -24,8 +24,6 @@ SESSION_BURST, SESSION_REST_S = 4, 4.0
 SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.03, 0.01, 60.0
 WAKE_S = 1e-4  # what an extra look costs before it can read a clock
 
-_BUSY = Kind.STARTED, Kind.WOKE
-
 
 class Watch:
     """`sample_at` is when a change calls for a sample, on the clock of `time.monotonic`."""
@@ -37,6 +35,7 @@ class Watch:
         self._rested_at: dict[int, float] = {}  # by session: when it has its whole burst back
         self._asking: set[int] = set()  # the sessions that the next sample will serve
         self._ordinary: set[tuple[int, str, int, int]] = set()  # kinds of thread already judged
+        self._favoured: set[int] = set()  # busy threads that were singled out
         self._searches = Debt(1.0)  # in seconds of their share
         self._search_share = 1.0
         self._search_cost_s = self._search_at = self._hurry_at = 0.0
@@ -50,6 +49,7 @@ class Watch:
             owed_s = min(rested_at.get(session, now) - now, (SESSION_BURST - 1) * SESSION_REST_S)
             rested_at[session] = now + owed_s + SESSION_REST_S
         self._rested_at, self._asking, self._ordinary = rested_at, set(), set()
+        self._favoured &= {thread.tid for thread in manager.decision.sample.threads}
         # What a thread has done since it woke or slept is lost in the long interval just ended.
         self.sample_at, self._again = now + PERIOD_S if self._again else math.inf, False
         share = IDLE_SEARCH_SHARE if idle else SEARCH_SHARE
@@ -113,7 +113,7 @@ class Watch:
         manager, (kind, tid, stat) = self._manager, change
         if kind is Kind.STARTED and tid in manager.decision.masks:
             return
-        if self.sample_at <= now or (kind in _BUSY and self._singled_out(change)):
+        if self.sample_at <= now or self._singled_out(change):
             due_at = now
         elif manager.loop.audit.in_trial:  # an early sample would spoil it
             due_at = math.inf
@@ -127,10 +127,14 @@ class Watch:
         self._again |= due_at == now and kind in (Kind.WOKE, Kind.SLEPT)
 
     def _singled_out(self, change: Change) -> bool:
-        stat = change.stat
-        alike = stat.session, stat.name, stat.nice, stat.policy
-        if alike in self._ordinary or change.tid in self._manager.decision.masks:
+        kind, tid, stat = change
+        held = tid in self._manager.decision.masks
+        if kind in (Kind.SLEPT, Kind.ENDED):  # the others may have been moved aside for it
+            return tid in self._favoured or (held and kind is Kind.ENDED)
+        if held or (alike := (stat.session, stat.name, stat.nice, stat.policy)) in self._ordinary:
             return False
-        if not (found := self._manager.singles_out(change.tid)):
-            self._ordinary.add(alike)
-        return found
+        if self._manager.singles_out(tid):
+            self._favoured.add(tid)
+            return True
+        self._ordinary.add(alike)
+        return False

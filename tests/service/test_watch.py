@@ -167,6 +167,9 @@ def test_a_build_does_not_delay_a_newcomer_that_stands_out(tmp_path, claim):
         "session": lambda: bench.start("job", parent=INIT),
     }[claim]()
     assert job.tid in busy_in(bench.run(0.115))
+    bench.run(0.5)
+    bench.world.exit(job)
+    assert [sample.ended for sample in bench.run(0.25)] == [{job.tid}]
 
 
 def test_jobs_that_a_rule_singles_out_are_never_rationed(tmp_path):
