@@ -32,6 +32,7 @@ test-installed:
 $(BUILD_VENV)/bin/python: $(BUILD_VENV)/.ready ;
 
 $(BUILD_VENV)/.ready: pyproject.toml
-	$(SYSTEM_PYTHON) -m venv --clear --system-site-packages $(BUILD_VENV)
+	packaging/make-venv '$(SYSTEM_PYTHON)' $(BUILD_VENV) --clear
+	$(BUILD_VENV)/bin/python -m pip install --quiet 'pip>=22.3'  # for --python
 	$(BUILD_VENV)/bin/python -m pip install --quiet --editable '.[package]'
 	@touch $@

@@ -45,6 +45,15 @@ def test_the_unit_and_the_configuration_are_the_checkouts(root, checkout):
     assert (root / "etc/hmpd/conf.d").is_dir()
 
 
+def test_lintian_has_no_error_or_warning(tool, deb):
+    done = tool("lintian", "--fail-on", "error,warning", deb)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_changelog_starts_with_this_version(checkout):
+    assert (checkout / "packaging/debian/changelog").read_text().startswith(f"hmpd ({__version__})")
+
+
 def test_root_owns_every_file_and_anyone_may_read_it(tool, deb):
     listing = tool("dpkg-deb", "--contents", deb).stdout.splitlines()
     assert {tuple(line.split()[:2]) for line in listing} == {

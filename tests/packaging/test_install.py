@@ -63,6 +63,14 @@ def test_another_prefix_runs_and_keeps_an_edited_configuration(install, make, to
     assert "2.5" in config.read_text()
 
 
+def test_only_the_distributions_python_gets_its_modules(tool, checkout, tmp_path):
+    """As on Ubuntu 22.04, where python3.11 would find modules that were compiled for 3.10."""
+    (other := tmp_path / "python").write_text(f'#!/bin/sh\nexec {sys.executable} "$@"')
+    other.chmod(0o755)
+    tool(checkout / "packaging/make-venv", other, tmp_path / "venv", "--without-pip")
+    assert "include-system-site-packages = false" in (tmp_path / "venv/pyvenv.cfg").read_text()
+
+
 @pytest.mark.parametrize(
     ("target", "variables", "message"),
     [
