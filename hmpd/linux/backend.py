@@ -105,10 +105,11 @@ class LinuxBackend(Backend):
         keeper.sweep()  # after the scan, so that no heir in it still shows our mask
         self._facts.begin(self._now_ns, self._online)
         self._refused = {key: end for key, end in self._refused.items() if end > self._now_ns}
+        claims: dict[int, bool] = {}
         self._listed = {
             thread.tid: thread
             for process in processes
-            for thread in self._describe(process, counts, progress)
+            for thread in self._describe(process, counts, progress, claims)
         }
         keeper.setbacks.clear()
         busy_ns = {
@@ -140,7 +141,7 @@ class LinuxBackend(Backend):
         if not (stat := kernel.stat(pid, tid)) or not (leader := kernel.stat(pid, pid)):
             return None
         process = Process(pid, leader, in_view={tid: Thread(tid, stat)})
-        return next(self._describe(process, {}, {}), None)
+        return next(self._describe(process, {}, {}, {}), None)
 
     def apply(self, masks: Masks) -> None:
         if not self._settings.daemon.dry_run:
@@ -177,8 +178,9 @@ class LinuxBackend(Backend):
         process: Process,
         counts: Mapping[int, Mapping[str, Counts]],
         progress: Mapping[int, float],
+        claims: dict[int, bool],
     ) -> Iterator[ThreadSample]:
-        if not (owner := self._facts.owner(process)):
+        if not (owner := self._facts.owner(process, claims)):
             return
         leader = process.leader
         for tid, thread in process.in_view.items():

@@ -66,7 +66,8 @@ class Facts:
         for recent in (self._owners, self._affinities, self._shares):
             recent.age(now_ns)
 
-    def owner(self, process: Process) -> Owner | None:
+    def owner(self, process: Process, claims: dict[int, bool]) -> Owner | None:
+        """`claims` keeps answers about parents, for the siblings that are asked about at once."""
         kernel, pid, leader = self._kernel, process.pid, process.leader
         if leader.kernel_thread:
             return Owner(0, claimed=False)
@@ -74,7 +75,10 @@ class Facts:
         def look_up() -> Owner | None:
             if not (status := kernel.status(pid)):
                 return None
-            return Owner(status.uid, claimed_by_another(kernel, pid), kernel.names(pid, leader))
+            unmarked = kernel.lock_limit(pid) is None and leader.ppid > 1
+            if (asked := leader.ppid if unmarked else pid) not in claims:
+                claims[asked] = claimed_by_another(kernel, asked)
+            return Owner(status.uid, claims[asked], kernel.names(pid, leader))
 
         # A new name means a new program, and so does a first child for `hmpd exec`.
         key = pid, leader.start_ns, leader.name, not process.launcher_until_ns
