@@ -1,3 +1,0 @@
-"""The former place of `hmpd.fields`."""
-
-from hmpd.fields import *  # noqa: F403
