@@ -89,7 +89,8 @@ class Facts:
 
     def affinity(self, pid: int, thread: Thread) -> Affinity | None:
         """The mask is always current. Its cgroup is read again whenever the mask has changed."""
-        kernel, key = self._kernel, (thread.tid, thread.stat.start_ns)
+        # A new name asks anew, since `systemd-run` and runc join a cgroup and then call exec.
+        kernel, key = self._kernel, (thread.tid, thread.stat.start_ns, thread.stat.name)
 
         def look_up() -> Affinity | None:
             return read_affinity(kernel, pid, thread.tid)

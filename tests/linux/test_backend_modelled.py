@@ -349,3 +349,9 @@ def test_a_thread_passes_through_the_cpu_that_is_vacated_for_it():
     bench.kernel.on_set = lambda task, mask: task is bench.worker and written.append(mask)
     bench.backend.apply({bench.worker.tid: BIG, other.tid: LITTLE})
     assert written == [{max(BIG)}, BIG]
+
+
+def test_a_cgroup_that_was_joined_before_exec_is_seen_at_once():
+    bench = Bench()
+    bench.worker.process.cgroup, bench.worker.name = "/a", "payload"
+    assert bench.see().cgroup == "/a"
