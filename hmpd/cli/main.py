@@ -16,7 +16,7 @@ from hmpd.text import printable
 
 # Each is a module here, with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
-    "demo": "watch hmpd learn on real workers, in under a minute",
+    "demo": "watch hmpd learn and tune on real workers, in about a minute",
     "doctor": "say whether hmpd can help on this machine",
     "topology": "show the classes of core",
     "tune": "find the CPUs and thread count with which a command runs fastest",
@@ -40,6 +40,7 @@ COMMANDS = {
     "profile": "measure a program's speedup on each class",
     "replay": "run the control loop on a sample stream",
     "bug-report": "pack the topology and a short recording into one archive",
+    "chip": "describe this machine and its programs for the simulator",
     "sim": "run the control loop on a simulated machine",
     "train": "train a policy in the simulator",
     "experiment": "rerun a published experiment",
