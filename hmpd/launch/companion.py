@@ -19,6 +19,7 @@ from hmpd.launch.state import private_state_dir
 from hmpd.linux.runtime import lock
 from hmpd.model import Decision
 from hmpd.paths import make_private_runtime_dir
+from hmpd.service.execs import EXEC_FILE
 from hmpd.service.sockets import Sockets
 from hmpd.text import printable
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from hmpd.service.daemon import Daemon
 
 LEDGER = "ledger.json"
-NOTE = "exec.json"  # tells `status` what runs here, without waking the daemon
 
 
 class DaemonOptions(NamedTuple):
@@ -51,7 +51,7 @@ class Companion:
             stack.callback(self._clear_up)
             self._lock = stack.enter_context(ExitStack())
             self._lock.enter_context(lock(self.folder))
-            stack.callback((self.folder / NOTE).unlink, missing_ok=True)
+            stack.callback((self.folder / EXEC_FILE).unlink, missing_ok=True)
             self._sockets = stack.enter_context(closing(Sockets(self.folder)))
             self._standby = Standby(options.settings, self._sockets, placeable)
             self._resources = stack.pop_all()
@@ -70,7 +70,7 @@ class Companion:
         cpus = shape.cpus and sorted(shape.cpus)
         note = {"pid": pid, "program": Path(program).name, "cpus": cpus, "threads": shape.threads}
         with suppress(OSError):
-            (self.folder / NOTE).write_text(json.dumps(note))
+            (self.folder / EXEC_FILE).write_text(json.dumps(note))
         threading.Thread(target=self._work, name="hmpd", daemon=True).start()
 
     def stop(self) -> None:

@@ -60,6 +60,22 @@ def test_every_arm_runs_in_every_round_shuffled_after_a_warm_up(compare, tmp_pat
     assert len(set(rounds)) > 1
 
 
+def test_every_arm_gets_the_callers_limits_signals_environment_and_descriptors(tmp_path):
+    probe = "cat /proc/self/limits; ls /proc/self/fd; grep SigIgn /proc/self/status; env"
+    script = f"""ulimit -Sn 200; trap '' USR1; exec 5</dev/null
+    sh -c "$1" > /dev/null
+    "$0" -m hmpd compare --classes {CLASSES} --state-dir . --runs 2 -- sh -c "$1" """
+    job = f"({probe}) | grep -v ^HMPD_ | sort | cksum >> log"
+    subprocess.run(
+        ["sh", "-ec", script, sys.executable, job],
+        cwd=tmp_path,
+        env={"PATH": os.defpath, "PYTHONPATH": os.pathsep.join(sys.path)},
+        check=True,
+    )
+    plain, *arms = (tmp_path / "log").read_text().splitlines()
+    assert len(arms) >= 9 and set(arms) == {plain}
+
+
 def test_a_plain_mask_that_wins_is_spelled_out(compare):
     command = python(f"print('fps: 1\\rfps:', 20 if {ON_BIG} else 10, file=sys.stderr)")
     words = ("--figure", r"fps: (\d+)$", "--", *command)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from hmpd.cli.main import main
-from hmpd.measure.demo import script, workers
+from hmpd.measure.demo import script, tuning, workers
 from hmpd.measure.demo.workers import KINDS, Cores, Effort, daemon_over, workers_on
 from hmpd.measure.session import workspace
 from hmpd.measure.worker import SLOWDOWNS
@@ -64,12 +64,15 @@ def test_the_whole_show_in_brief(monkeypatch, capsys, emulated):
     for name, seconds in ("KERNEL_S", 0.2), ("FIRST_START_S", 1), ("LATER_START_S", 0.2):
         monkeypatch.setattr(script, name, seconds)
     monkeypatch.setattr("hmpd.cli.demo.find_cores", lambda: PAIR._replace(emulated=emulated))
+    monkeypatch.setattr(tuning, "RUN_S", 0.02)
+    monkeypatch.setattr(tuning, "MAX_RUNS", 4)
     before = psutil.Process().children()
     assert main(["demo"]) == 0
     out = capsys.readouterr().out
     assert ("emulated" in out) == emulated
     assert "It remembered" in out
     assert "with hmpd" in out
+    assert "fresh pairs of runs" in " ".join(out.split())
     assert max(map(len, out.splitlines())) < 80
     assert psutil.Process().children() == before
 

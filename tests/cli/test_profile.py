@@ -10,7 +10,7 @@ import pytest
 from hmpd.cli.main import main
 from hmpd.measure.worker import SLOWDOWNS
 from hmpd.paths import make_private_runtime_dir
-from tests.support.puppet import ALL, CLASSES, mask, needs_two_cpus, until
+from tests.support.puppet import ALL, CLASSES, LITTLE, mask, needs_two_cpus, until
 from tests.support.workers import worker
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
@@ -25,6 +25,17 @@ def test_it_finds_the_demo_workers_speedups_seeds_the_model_and_writes_a_scenari
     assert found == pytest.approx(SLOWDOWNS, rel=0.1)
     assert "cruncher" in hmpd("model", "show", *state).stdout
     assert json.loads(hmpd("sim", scenario, "--json").stdout)["weighted_speedup"] > 1.6
+
+
+@pytest.mark.parametrize("words", [["profile"], ["compare", "--warmup=0"]])
+def test_with_no_counters_timing_gives_the_speed_on_each_class(capsys, tmp_path, words):
+    (config := tmp_path / "hmpd.toml").write_text('[counters]\nsource = "none"')
+    script = f"grep -qx 'Cpus_allowed_list:.{min(LITTLE)}' /proc/$$/status && sleep 0.3; sleep 0.05"
+    options = [f"--config={config}", f"--state-dir={tmp_path}", "--classes", CLASSES, "--runs=2"]
+    assert main([*words, *options, "--json", "--", "sh", "-c", script]) == 0
+    speeds = json.loads(capsys.readouterr().out)["class_speeds"]
+    assert speeds["big"]["speed"]["mean"] > 1.5
+    assert (speeds["little"]["cpus"], speeds["little"]["speed"]["mean"]) == (sorted(LITTLE), 1)
 
 
 def test_the_scenario_is_written_though_nobody_reads_the_output(hmpd, tmp_path, deserted_pipe):

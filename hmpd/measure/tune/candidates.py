@@ -33,6 +33,10 @@ class Candidates:
         ]
         """Each number of threads on the fewest classes that hold it, with a core each if can be."""
 
+    def all(self) -> list[Shape]:
+        """Every shape that a search may try."""
+        return list(dict.fromkeys([*self.filled(), *self._ladder, *self.masks(), *self.long_shots]))
+
     def filled(self) -> list[Shape]:
         """Each set with a thread for each CPU. A lone CPU seldom wins, so it comes last."""
         return [_filled(cpus) for cpus in sorted(self.sets, key=lambda cpus: len(cpus) == 1)]

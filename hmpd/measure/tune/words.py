@@ -7,6 +7,7 @@ from hmpd.cpulist import format_cpus
 from hmpd.files.shapes import Shape
 from hmpd.measure.tune.outcome import BUSY_CPUS, Data
 from hmpd.measure.tune.runs import Ending
+from hmpd.measure.tune.search import LEAST_GAIN
 from hmpd.text import printable, table, wrap
 
 PASTE_HEADINGS = {
@@ -74,7 +75,7 @@ def conclusion(outcome: Data) -> str:
             f"{text} But it won by keeping out of the way of other programs, so nothing is "
             "remembered. Tune on a quiet machine, or give --busy if they always run."
         )
-    if not outcome["best"] and outcome["interval"][0] <= 0 < outcome["gain"]:
+    if not outcome["best"] and outcome["gain"] >= LEAST_GAIN:
         return f"{text} That may be luck; a higher --max-runs could tell."
     return text
 

@@ -1,0 +1,166 @@
+"""Checks `tune` and `exec`: the search in simulation, a sweep by hyperfine, and start-up time.
+
+python -m benchmarks tune [CHECK]... [--seeds 1000] [--repeats 3]
+
+The simulated commands are in tests/support/commands.py. `sweep` and `start` time real processes,
+and want the machine to themselves. For real programs on unequal cores, see
+`python -m benchmarks.board tune-team tune-blas tune-pool`. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import compileall
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from statistics import fmean, median
+from tempfile import TemporaryDirectory
+
+import hmpd
+from benchmarks.targets import Outcome, conclude
+from hmpd.cpulist import format_cpus
+from hmpd.errors import unknown
+from hmpd.files.shapes import PLAIN, Shape
+from hmpd.launch.shape import variables_for
+from hmpd.linux.topology import read_topology
+from hmpd.measure.demo import team
+from hmpd.measure.tune.candidates import Candidates
+from hmpd.measure.tune.words import shape_of
+from tests.support.commands import MACHINES, regret, tuned, unhelped
+
+HMPD = [sys.executable, "-m", "hmpd"]
+NEAR, LEAST_NEAR, MOST_FALSE, MOST_OF_SWEEP, MOST_ADDED_S = 0.02, 0.9, 0.05, 0.2, 0.1
+STARTS = 30
+
+
+def search(args: argparse.Namespace) -> Iterator[Outcome]:
+    for name, machine in MACHINES.items():
+        results = [regret(machine, seed) for seed in range(args.seeds)]
+        near = fmean(lost <= NEAR for lost, _, _ in results)
+        helped = [lost <= NEAR for lost, plain_lost, _ in results if plain_lost > NEAR]
+        runs = [len(found.runs) for _, _, found in results]
+        figure = (
+            f"{near:.1%} in {fmean(runs):.1f} runs; "
+            f"{fmean(helped):.1%} of the {len(helped)} that a shape helps"
+        )
+        target = f"{name}: within {NEAR:.0%} of the best, {LEAST_NEAR:.0%} of the time"
+        yield Outcome(target, figure, near >= LEAST_NEAR and max(runs) <= 20)
+
+
+def honesty(args: argparse.Namespace) -> Iterator[Outcome]:
+    for name, machine in MACHINES.items():
+        searches = (tuned(machine, unhelped(Random(seed)), seed=seed) for seed in range(args.seeds))
+        false = fmean(each.confirmed for each in searches)
+        target = f"{name}: a false 'better' at most {MOST_FALSE:.0%} of the time"
+        yield Outcome(target, f"{false:.1%}", false <= MOST_FALSE)
+
+
+def sweep(args: argparse.Namespace) -> Iterator[Outcome]:
+    """With `--command`, on this machine's classes. Else the demo's team, on emulated ones."""
+    target = f"hyperfine's winner, in {MOST_OF_SWEEP:.0%} of its time"
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2 or not shutil.which("hyperfine"):
+        yield Outcome(target, "it needs hyperfine and two CPUs", False)
+        return
+    command, classes = shlex.split(args.command), None
+    if not command:
+        little, big = cpus = cpus[:2]
+        classes = f"{big}/{little}"
+        command = [sys.executable, "-m", team.__name__, "--work=600", f"--little={little}"]
+    confined = ["taskset", "-c", format_cpus(cpus)]
+    candidates = Candidates(read_topology(classes=classes).machine, frozenset(cpus))
+    tune = [*confined, *HMPD, "tune", "--dry-run", "--json"]
+    tune += [*(("--classes", classes) if classes else ()), "--", *command]
+    sweep_s, winner = _swept(confined, command, [PLAIN, *candidates.all()])
+    shares, same = [], 0
+    for _ in range(args.repeats):
+        seconds, output = _timed(tune)
+        shares.append(seconds / sweep_s)
+        same += _threads_and_cpus(shape_of(json.loads(output)["best"] or {}), cpus) == (
+            _threads_and_cpus(winner, cpus)
+        )
+    figure = (
+        f"the same in {same} of {args.repeats}, in {min(shares):.0%} to {max(shares):.0%} "
+        f"of {sweep_s:.0f} s"
+    )
+    yield Outcome(target, figure, same == args.repeats and median(shares) <= MOST_OF_SWEEP)
+
+
+def _threads_and_cpus(shape: Shape, allowed: list[int]) -> object:
+    """The command follows its mask, so a mask alone and the same with its number are one winner."""
+    cpus = shape.cpus or frozenset(allowed)
+    return shape.threads or len(cpus), cpus
+
+
+def _swept(prefix: list[str], command: list[str], shapes: list[Shape]) -> tuple[float, Shape]:
+    """As hyperfine does by default, with ten runs of each or more."""
+    lines = [
+        shlex.join(
+            [
+                "env",
+                *(f"{name}={value}" for name, value in variables_for(shape, os.environ).items()),
+                *(("taskset", "-c", format_cpus(shape.cpus)) if shape.cpus else ()),
+                *command,
+            ]
+        )
+        for shape in shapes
+    ]
+    with TemporaryDirectory() as folder:
+        results = Path(folder, "results.json")
+        seconds, _ = _timed([*prefix, "hyperfine", "-N", "--export-json", str(results), *lines])
+        means = [each["mean"] for each in json.loads(results.read_text())["results"]]
+    return seconds, shapes[means.index(min(means))]
+
+
+def start(args: argparse.Namespace) -> Iterator[Outcome]:
+    """From launch until the command reads the clock, with a remembered shape and without hmpd."""
+    compileall.compile_dir(Path(hmpd.__file__).parent, quiet=1)  # as installing does
+    clock = ["date", "+%s.%N"]
+    with TemporaryDirectory() as folder:
+        options = ["--state-dir", folder, "--name", "clock"]
+        _timed([*HMPD, "tune", *options, "--max-runs=4", "--", *clock])
+        added_s = []
+        for _ in range(STARTS):
+            plain, managed = map(_delay_s, (clock, [*HMPD, "exec", *options, "--", *clock]))
+            added_s.append(managed - plain)
+    figure = f"{1000 * median(added_s):.0f} ms, from {1000 * min(added_s):.0f} to "
+    figure += f"{1000 * max(added_s):.0f}"
+    yield Outcome("exec adds under 100 ms", figure, median(added_s) < MOST_ADDED_S)
+
+
+def _delay_s(words: list[str]) -> float:
+    launched = time.time()
+    return float(_timed(words)[1]) - launched
+
+
+def _timed(words: list[str]) -> tuple[float, str]:
+    began = time.monotonic()
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    return time.monotonic() - began, done.stdout
+
+
+CHECKS = {check.__name__: check for check in (search, honesty, sweep, start)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of {', '.join(CHECKS)}")
+    parser.add_argument("--seeds", type=int, default=1000, help="simulated commands a machine")
+    parser.add_argument("--repeats", type=int, default=3, help="of tune, beside one sweep")
+    parser.add_argument("--command", default="", help="a program to sweep, which follows its mask")
+    args = parser.parse_args()
+    for name in set(args.checks) - CHECKS.keys():
+        parser.error(unknown("check", name, CHECKS))
+    return conclude([outcome for name in args.checks or CHECKS for outcome in CHECKS[name](args)])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,62 @@
+"""The demo's last part: `tune` on a parallel program."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from timeit import timeit
+from typing import Any
+
+from hmpd.cpulist import MAX_CPUS, format_cpus
+from hmpd.linux.topology import read_topology
+from hmpd.measure.demo import team
+from hmpd.measure.demo.script import Say
+from hmpd.measure.demo.workers import Cores
+from hmpd.measure.tune.runner import Task
+from hmpd.measure.tune.session import tuning
+from hmpd.measure.tune.words import cautions, conclusion, shape_table
+from hmpd.measure.worker import crunch
+from hmpd.text import table
+
+RUN_S = 0.6  # on the big cores alone
+MAX_RUNS = 16
+
+
+def show_tuning(cores: Cores, say: Say) -> dict[str, Any]:
+    """Nothing is remembered."""
+    say(
+        "\n5. Some programs cannot be helped once they run. This one starts a worker for each CPU, "
+        "and they meet after every step, so all go at the slowest one's pace. `hmpd tune` tries "
+        f"other ways to start it{' (emulated)' * cores.emulated}."
+    )
+    if cores.emulated:
+        big, little = cores.start_cpus
+        machine = read_topology(classes=f"{big}/{little}").machine
+        options = [f"--work={1000 * RUN_S}", f"--little={format_cpus(cores.classes[-1])}"]
+    else:
+        machine = read_topology().machine
+        options = [f"--work={RUN_S * len(cores.classes[0]) / _crunch_s():.0f}"]
+    program = f"import sys; sys.path[:] = {sys.path!r}; from {team.__name__} import main; main()"
+    task = Task([sys.executable, "-S", "-c", program, *options])
+    with _confined_to(machine.cpus), tuning(task, machine, MAX_RUNS) as session:
+        session.play()
+    outcome = session.outcome()
+    lines = table(*shape_table(outcome), right=(1, 2, 3, 4)).split("\n")
+    say("\n".join(f"   {line}" for line in lines))
+    say(" ".join([conclusion(outcome), *cautions(outcome)]))
+    return {key: outcome[key] for key in ("verdict", "gain", "interval", "runs")}
+
+
+def _crunch_s() -> float:
+    return timeit(crunch, timer=time.thread_time, number=50) / 50
+
+
+@contextmanager
+def _confined_to(cpus: frozenset[int]) -> Iterator[None]:
+    """Emulation has one big CPU, which could not make up for any number of little ones."""
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, range(MAX_CPUS))

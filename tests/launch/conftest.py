@@ -1,0 +1,1 @@
+from tests.support.service import site  # noqa: F401
