@@ -8,8 +8,8 @@ from hmpd.cpulist import format_cpus
 from hmpd.service.history import History, Move
 from hmpd.service.manager import Manager
 from hmpd.service.pace import Pace
-from hmpd.service.screens import counted
-from hmpd.service.view import View, describe_move
+from hmpd.service.screens import counted, label
+from hmpd.service.view import View, describe_move, names_of
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class Logbook:
         facts = describe_move(move) | {"event": "move", "cpus": format_cpus(move.cpus)}
         fields = {f"HMPD_{key.upper()}": printable(str(v or "")) for key, v in facts.items()}
         verb = "would hold" if self._manager.settings.daemon.dry_run else "holding"
-        who = f"thread {move.thread.tid} ({printable(move.thread.name)})"
+        who = f"thread {move.thread.tid} ({printable(label(names_of(move.thread)))})"
         where = move.target or f"CPUs {facts['cpus']}"
         log.info("%s %s on %s: %s", verb, who, where, move.why, extra=fields)
 
