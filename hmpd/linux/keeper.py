@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hmpd.core.guard import FAIR_POLICIES
 from hmpd.linux import ledger
 from hmpd.linux.affinity import Affinity, read_affinity
+from hmpd.linux.clipped import Clipped
 from hmpd.linux.heirs import FORK_NS, Heirs
 from hmpd.linux.kernel import Kernel
 from hmpd.linux.leaders import after_exec, leader_is_narrowed_alike, living
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 NEEDS_SYS_NICE = "moving another user's threads needs CAP_SYS_NICE"
 
 _MAX_GENERATIONS = 8  # of heirs in one sweep; the next sweep takes up any more
-_MAX_CLIPPED = 1024  # threads; some CPUs never come online, so the oldest are forgotten
 _POLL_S = 0.01
 
 
@@ -49,10 +49,10 @@ class Keeper:
         self._write_backs = WriteBacks()
         self._pins: list[Pin] = []
         self._seen: dict[int, Affinity] = {}  # how each held thread looked last
-        self._clipped: dict[int, Pin] = {}  # released, but only to the CPUs that were online
+        self._clipped = Clipped(kernel)
         self._only_uid: int | None = None
         self._unlisted_until_ns = 0  # till then, a thread that has no entry may be in a fork
-        self._said: set[str] = set()
+        self._said: set[object] = set()
         self.held: dict[int, Pin] = {}
         self.setbacks: dict[int, Setback] = {}  # for the next sample to take
         self.can_record = True
@@ -111,7 +111,9 @@ class Keeper:
     def sweep(self) -> None:
         """Release the threads that are no longer held, and all heirs."""
         self._seen = {tid: self._seen[tid] for tid in self.held}
-        self._reopen_clipped()
+        if short := self._clipped.take_short():
+            self._pins += short
+            self._heirs = Heirs(self._kernel)  # theirs may be older than the last sweep
         if not self._pins:
             return
         if self._only_uid is None and not self._store.intact():
@@ -257,22 +259,23 @@ class Keeper:
 
     def _check_id(self, steps: list[Pin]) -> None:
         """If the id changed hands during a move, either of its owners may have had the masks."""
-        tid = steps[0].tid
-        stat = self._kernel.stat(tid, tid)
+        kernel, tid = self._kernel, steps[0].tid
+        stat = kernel.stat(tid, tid)
         if stat and stat.start_ns != steps[0].start_ns:
-            pid = status.pid if (status := self._kernel.status(tid)) else tid
-            self._pins += [
-                replace(pin, pid=pid, start_ns=stat.start_ns, process_start_ns=stat.start_ns)
-                for pin in steps
-            ]
             self.held.pop(tid, None)
+            pid = status.pid if (status := kernel.status(tid)) else tid
+            leader, cgroup = kernel.stat(pid, pid) or stat, kernel.cgroup(pid, tid)
+            who = pid, tid, stat.start_ns, leader, cgroup.name if cgroup else steps[0].cgroup
+            self._pins += [new_pin(*who, pin.old, pin.new, pin.since_ns) for pin in steps]
 
     def _write(self, pin: Pin) -> bool:
         try:
             self._kernel.set_affinity(pin.tid, pin.new)
         except OSError as error:
             if lasting := error.errno == errno.EPERM:
-                self._say_once(f"cannot move thread {pin.tid}: {NEEDS_SYS_NICE}")
+                self._say_once(
+                    ("move", error.errno), f"cannot move thread {pin.tid}: {NEEDS_SYS_NICE}"
+                )
             self.setbacks[pin.tid] = Setback(pin.start_ns, Reason.REFUSED, lasting)
             return False
         return True
@@ -314,25 +317,8 @@ class Keeper:
             return False
         self.released += 1
         if online:  # a CPU may come or go on either side of the write
-            self._note_clipping(pin, online & kernel.online())
+            self._clipped.note(pin, online & kernel.online())
         return True
-
-    def _note_clipping(self, pin: Pin, online: CpuSet) -> None:
-        kernel = self._kernel
-        self._clipped.pop(pin.tid, None)
-        if online != kernel.possible:
-            self._clipped[pin.tid] = replace(pin, new=online - (kernel.isolated - pin.old))
-        if len(self._clipped) > _MAX_CLIPPED:
-            del self._clipped[next(iter(self._clipped))]
-
-    def _reopen_clipped(self) -> None:
-        """Once a CPU returns, a mask that was written without it is a pin like any other."""
-        if not self._clipped:
-            return
-        usable = self._kernel.online() - self._kernel.isolated
-        if short := [tid for tid, pin in self._clipped.items() if not usable <= pin.new]:
-            self._pins += [self._clipped.pop(tid) for tid in short]
-            self._heirs = Heirs(self._kernel)  # theirs may be older than the last sweep
 
     def _record(self) -> None:
         try:
@@ -340,7 +326,8 @@ class Keeper:
             self.can_record = True
         except OSError as error:
             self.can_record = False
-            self._say_once(f"cannot write {self._store}, so nothing is pinned: {error.strerror}")
+            problem = f"cannot write {self._store}, so nothing is pinned: {error.strerror}"
+            self._say_once(("ledger", error.errno), problem)
 
     def _update(self) -> None:
         """If this fails, the ledger as it stands only errs towards undoing more."""
@@ -350,7 +337,7 @@ class Keeper:
             elif self._only_uid is None:  # a copy of ours would lend a user's file our authority
                 self._store.write(ledger.encode(self._pins, self._kernel))
 
-    def _say_once(self, text: str) -> None:
-        if (cause := text.rpartition(": ")[2]) not in self._said:
+    def _say_once(self, cause: object, text: str) -> None:
+        if cause not in self._said:
             self._said.add(cause)
             log.warning("%s", text)

@@ -78,7 +78,8 @@ def new_pin(
     since_ns: int,
 ) -> Pin:
     pin = Pin(pid, tid, start_ns, leader.name, leader.session, cgroup, old, new, since_ns)
-    pin.process_start_ns, pin.group = leader.start_ns, leader.group
+    pin.process_start_ns = min(leader.start_ns, start_ns)  # its id may just have changed hands
+    pin.group = leader.group
     pin.child_faults = leader.child_faults if leader.start_ns < since_ns else 0
     return pin
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+from hmpd.cpulist import parse_cpus
 from hmpd.linux.procfs import TICK_NS
 from tests.faults.world import CGROUPS, CLASSES, POSSIBLE, PRESENT, SHELL
 
@@ -145,9 +146,15 @@ class Faults:
 
     def user_sets_mask(self, task):
         before = self.world.visible(task)
-        held = task.pinned and not (task.process.denied or task.wrote_back)
+        held = task.pinned and not (task.process.denied or task.wrote_back or task.excused)
         self._set_mask(task, self.random.choice(USER_MASKS))
         clear = not self.world.in_step and self.world.reshaped_at < self.world.step_began_at
+        # A limit that docs/safety.md states: if that thread ends now, this looks like `exec`.
+        clear &= not any(
+            pin["pid"] == task.tid != pin["tid"]
+            and parse_cpus(pin["new"]) & self.world.free(task) == self.world.visible(task)
+            for pin in self.kernel.recorded()
+        )
         task.hands_off = held and clear and before != self.world.visible(task)
 
     def user_starts_bystander(self, _):

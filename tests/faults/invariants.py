@@ -76,6 +76,9 @@ class Invariants:
 
     def _kin(self, process):
         """Whether it could descend from a pinned thread, for all that /proc can tell."""
+        parent = self.world.processes.get(process.ppid, process)
+        if process.session not in (parent.session, process.pid):  # as if it had been adopted
+            return True
         if process.ppid == self.runner.pid and self._like_an_orphan(process):
             return True
         if process.pid not in (INIT, SHELL, self.runner.pid):
@@ -160,7 +163,8 @@ class Invariants:
         for task in self.world.tasks.values():
             # The entry that led to an orphan may have been in memory alone.
             lost = self.kernel.disk_full and task.setter == "hmpd" and not task.pinned
-            task.excused |= task in self.strangers or (lost and self._orphaned(task.process))
+            raced = any(task.source is stranger.process for stranger in self.strangers)
+            task.excused |= raced or (lost and self._orphaned(task.process))
             task.established = False
         if self.kernel.ledger_deleted:
             self.after_loss()

@@ -11,7 +11,17 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hmpd.core import guard
-from hmpd.linux import affinity, claims, family, heirs, keeper, leaders, recovery, write_backs
+from hmpd.linux import (
+    affinity,
+    claims,
+    clipped,
+    family,
+    heirs,
+    keeper,
+    leaders,
+    recovery,
+    write_backs,
+)
 from tests.faults.episode import run_seed
 
 
@@ -65,7 +75,7 @@ MUTANTS = {
     "trying a refused release again": Mutant(
         Keeper._release, "not self._widen(pin, online)", "self._widen(pin, online) is None"
     ),
-    "completing a release that an old kernel clipped": returning(Keeper._reopen_clipped, None),
+    "completing a release that an old kernel clipped": returning(clipped.Clipped.take_short, []),
     "following exec": returning(leaders.after_exec, None),
     "following exec by a thread that was never seen": Mutant(
         leaders.after_exec, "_leader_within(kernel, pin)", "False"
