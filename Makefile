@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 
-.PHONY: demo test lint bench bench-board soak clean
+.PHONY: demo test lint bench bench-board soak soak-mutants clean
 
 demo: $(VENV)/.run  ## watch hmpd learn on real workers
 	@$(VENV)/bin/hmpd demo
@@ -21,8 +21,11 @@ bench: $(VENV)/.dev  ## measure speed and cost against their targets
 bench-board: $(VENV)/.run  ## real programs on emulated cores of unequal speed
 	$(VENV)/bin/python -m benchmarks.board $(ARGS)
 
-soak: $(VENV)/.dev  ## 100,000 seeds of faults, and 200 rounds of kill -9
-	$(VENV)/bin/python -m tests.faults.soak --seeds 100000 --kills 200 $(ARGS)
+soak: $(VENV)/.dev  ## 100,000 seeds of faults, 200 rounds of kill -9, and 2,000 random programs
+	$(VENV)/bin/python -m tests.faults.soak $(ARGS)
+
+soak-mutants: $(VENV)/.dev  ## disable each safety mechanism in turn; the soak must notice
+	$(VENV)/bin/python -m tests.faults.mutants $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist
