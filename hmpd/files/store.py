@@ -3,6 +3,7 @@
 cmac.npz             the model in use
 cmac.foreign-1.npz   for another kind of machine; taken up again when that kind returns
 cmac.damaged-2.npz   likewise `replaced` and `reset`: kept, and never read again
+cmac.overtaken-3.npz another process's, which a save would have overwritten; the newest few stay
 cmac.edition         changed by import and reset, so that a running daemon notices
 """
 
@@ -21,6 +22,7 @@ from hmpd.ports import Policy
 from hmpd.text import printable
 
 LOCK_PATIENCE_S = 5.0
+MAX_OVERTAKEN = 8  # two daemons that share a folder overtake each other at every save
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class ModelStore:
             raise InputError(f"{state_dir}: the state directory is a file")
         self.folder = state_dir
         self._editions: dict[str, object] = {}  # by policy, as of its last load
+        self._ours: dict[str, object] = {}  # by policy, the file as last loaded or written
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.npz"
@@ -40,11 +43,13 @@ class ModelStore:
     def load(self, policy: Policy) -> bool:
         """Give the policy its saved model, if there is one. Trouble is logged, never raised."""
         name = _name(policy)
-        self._editions[name] = self._edition(name)
+        self._editions[name], self._ours[name] = self._edition(name), None
         try:
             if policy.model() and self.folder.exists():
                 with self._locked():
-                    return self._settle(name, lambda saved: saved.restore(policy))
+                    found = self._settle(name, lambda saved: saved.restore(policy))
+                    self._ours[name] = _stamp(self.path(name))
+                    return found
         except NewerModel as problem:
             _warn(f"{self.path(name)} {problem}; leaving it as it is, and starting afresh")
         except OSError as error:
@@ -72,12 +77,16 @@ class ModelStore:
             if self.superseded(policy):
                 _warn(f"{self.path(name)} was imported or reset meanwhile; not saving over it")
                 return
+            found = _stamp(path := self.path(name))
             try:
                 self._settle(name, lambda saved: saved.arrays_for(policy))
             except NewerModel as problem:
                 _warn(f"{self.path(name)} {problem}; not saving over it")
             else:
-                self._write(self.path(name), data)
+                if found and found == _stamp(path) != self._ours.get(name, found):
+                    self._keep_overtaken(name)
+                self._write(path, data)
+                self._ours[name] = _stamp(path)
 
     def superseded(self, policy: Policy) -> bool:
         """Whether this policy's model was imported or reset since it was loaded."""
@@ -94,6 +103,7 @@ class ModelStore:
             path = self.path(name)
             kept = self._next_aside(name, "replaced") if os.path.lexists(path) else None
             self._write(path, data, kept)
+            self._ours[name] = _stamp(path)
             self._new_edition(name)
             return kept
 
@@ -133,6 +143,14 @@ class ModelStore:
                 return True
         return False
 
+    def _keep_overtaken(self, name: str) -> None:
+        """A copy, not a rename, so that a crash never leaves the folder with no model in use."""
+        kept = self._next_aside(name, "overtaken")
+        self._write(kept, self.path(name).read_bytes())
+        log.info("another process has saved meanwhile; its model is kept as %s", kept.name)
+        for old in self.set_aside(name, "overtaken")[MAX_OVERTAKEN:]:
+            old.unlink()
+
     def _asides(self, name: str) -> list[re.Match[str]]:
         matches = (_ASIDE.fullmatch(path.name) for path in self.folder.glob("*.npz"))
         return [match for match in matches if match and match["policy"] == name]
@@ -142,11 +160,7 @@ class ModelStore:
         return self.folder / f"{name}.{why}-{last + 1}.npz"
 
     def _edition(self, name: str) -> tuple[int, int] | None:
-        try:
-            status = (self.folder / f"{name}.edition").stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns
+        return _stamp(self.folder / f"{name}.edition")
 
     def _new_edition(self, name: str) -> None:
         """A new file is sign enough, and an empty one can be made on a full disk."""
@@ -194,6 +208,15 @@ class ModelStore:
             yield folder
         finally:
             os.close(folder)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """What tells a file from one that has since taken its place."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 def _try_lock(descriptor: int) -> bool:

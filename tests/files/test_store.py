@@ -126,6 +126,19 @@ def test_a_reset_needs_no_room_and_a_daemon_notices_each(store):
         assert daemons.superseded(policy)
 
 
+def test_what_another_process_saved_meanwhile_is_kept(store, monkeypatch):
+    monkeypatch.setattr("hmpd.files.store.MAX_OVERTAKEN", 2)
+    other = ModelStore(store.folder)
+    assert loaded(store) is loaded(other) is None
+    store.save(abacus(1))
+    store.save(abacus(2))
+    assert store.set_aside("abacus") == []
+    for count, saver in enumerate((other, store, other), 3):
+        saver.save(abacus(count))
+    assert list(map(count_in, store.set_aside("abacus", "overtaken"))) == [4, 3]
+    assert loaded(store) == 5
+
+
 def test_a_stuck_lock_does_not_hang_the_daemon(store, monkeypatch):
     monkeypatch.setattr("hmpd.files.store.LOCK_PATIENCE_S", 0.02)
     store.save(abacus(3))
@@ -168,7 +181,9 @@ def test_rival_savers_and_kills_never_spoil_it(store):
             saver.kill()
             saver.communicate()
     store.save(abacus(3, beads=50_000))
-    assert list(contents(store.folder)) == ["abacus.npz"]
+    overtaken = store.set_aside("abacus", "overtaken")
+    assert set(map(count_in, overtaken)) <= {1, 2}
+    assert set(store.folder.iterdir()) == {store.path("abacus"), *overtaken}
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give a folder to another user")
