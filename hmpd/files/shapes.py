@@ -23,7 +23,6 @@ FORMAT = 1
 MAX_BYTES = 4 << 20
 MAX_RECORDS = 1000
 MAX_NAME = 200
-MAX_WORDS = 10_000
 
 
 class Shape(NamedTuple):
@@ -223,7 +222,7 @@ def _some_cpus(value: Any) -> CpuSet:
 
 _FIELDS: dict[str, fields.Check] = {
     "name": lambda value: checked_name(fields.text(value)),
-    "command": fields.list_of(_word, MAX_WORDS),
+    "command": fields.list_of(_word, MAX_BYTES),
     "folder": _word,
     "chip": fields.text,
     "classes": fields.list_of(_some_cpus, MAX_CLASSES),

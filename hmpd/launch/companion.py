@@ -88,8 +88,10 @@ class Companion:
 
     def _work(self) -> None:
         try:
+            # A ledger that a killed daemon left in the folder must be undone.
+            at_once = self._options.at_once or (self.folder / LEDGER).exists()
             with self._in_use:
-                if self._stopping or not (self._options.at_once or self._standby.wait()):
+                if self._stopping or not (at_once or self._standby.wait()):
                     return
             self._import()
             with self._in_use:

@@ -103,6 +103,16 @@ def test_a_clear_loser_is_stopped_and_gets_no_second_run():
     assert run.wall_s < 1.6 * 25
 
 
+def test_one_disturbed_run_does_not_hide_the_winner():
+    stalls = [2.2]
+
+    def seconds(each):
+        stall = stalls.pop() if stalls and each == shape("0-3", 4) else 1
+        return 10 * stall if each == shape("0-3", 4) else 16 if each == PLAIN else 24
+
+    assert tuned(BOARD, seconds).finalist == shape("0-3", 4)
+
+
 def test_a_finalist_that_fails_gives_way_to_the_next():
     runs = Counter()
 
@@ -130,12 +140,12 @@ def test_the_plain_command_must_work():
 
 
 @pytest.mark.parametrize(
-    ("other_cpus", "finalist_waited", "withheld"), [(1, 0, True), (0, 0, False), (1, 0.4, False)]
+    ("other_cpus", "finalist_queued", "withheld"), [(1, 0.5, True), (0, 0, False), (1, 1.2, False)]
 )
-def test_a_shape_that_only_dodges_other_programs_is_withheld(other_cpus, finalist_waited, withheld):
+def test_a_shape_that_only_dodges_other_programs_is_withheld(other_cpus, finalist_queued, withheld):
     def run(each, limit_s):
-        waited = 0.4 if each == PLAIN else finalist_waited
-        return team_run(each, limit_s)._replace(other_cpus=other_cpus, waited=waited)
+        queued = 1.2 if each == PLAIN else finalist_queued
+        return team_run(each, limit_s)._replace(other_cpus=other_cpus, queued=queued)
 
     search = played(run)
     assert (winner(search, busy=False) is None) == withheld

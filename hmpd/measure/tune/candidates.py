@@ -38,8 +38,9 @@ class Candidates:
         return list(dict.fromkeys([*self.filled(), *self._ladder, *self.masks(), *self.long_shots]))
 
     def filled(self) -> list[Shape]:
-        """Each set with a thread for each CPU. A lone CPU seldom wins, so it comes last."""
-        return [_filled(cpus) for cpus in sorted(self.sets, key=lambda cpus: len(cpus) == 1)]
+        """Each set with a thread for each CPU. A lone prime core seldom wins, so it comes last."""
+        prime = len(self.sets[0]) == 1 and len(self.sets) > 2
+        return [_filled(cpus) for cpus in (*self.sets[prime:], *self.sets[:prime])]
 
     def masks(self) -> list[Shape]:
         """Each set with no number of threads, for commands whose pools multiply if given one."""

@@ -1,5 +1,6 @@
 """A remembered shape, for people. Its evidence is checked here, where it is first needed."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ from hmpd.cpulist import MAX_CPUS, format_cpus
 from hmpd.files.shapes import PLAIN, Record
 from hmpd.launch.choice import misfit
 from hmpd.measure.tune.outcome import Data
-from hmpd.measure.tune.paste import quoted
 from hmpd.measure.tune.words import gain_in_words, shape_table
 from hmpd.model import CpuSet, Machine
 from hmpd.text import printable, table, wrap
@@ -71,7 +71,7 @@ def details(record: Record, machine: Machine, allowed: CpuSet) -> str:
         "Name": record.name,
         "Shape": "none beat the plain command" if record.shape == PLAIN else str(record.shape),
         "Gain": evidence and "interval" in evidence and gain_in_words(evidence),
-        "Command": " ".join(map(quoted, record.command)),
+        "Command": shlex.join(record.command),
         "Folder": record.folder,
         "Classes": f"{'/'.join(map(format_cpus, record.classes))} {record.chip}",
         "Tuned": evidence and evidence["date"],

@@ -13,8 +13,8 @@ from hmpd.measure.tune.search import Search
 
 Data = Mapping[str, Any]
 
-BUSY_CPUS = 0.5  # kept busy by other programs
-LONG_WAIT = 0.15  # of a thread's runnable time
+BUSY_CPUS, BUSY_SHARE = 0.5, 0.1  # what other programs must use of the CPUs to matter
+MORE_QUEUED = 0.2  # threads
 SHORTEST_LOAD_S = 0.5  # CPUs count their time in ticks, so a shorter reading says little
 _EVIDENCE = ("verdict", "gain", "interval", "pairs", "runs", "measure", "other_load", "shapes")
 
@@ -61,18 +61,12 @@ def other_load(runs: Sequence[Run]) -> float | None:
 
 
 def _won_by_dodging(search: Search) -> bool:
-    """Whether other programs kept the plain command waiting for CPUs, and the finalist much less.
-    Such a shape is right only while they run."""
+    """Whether other programs kept the plain command's threads waiting, and the finalist's less.
+    Such a shape may be right only while they run."""
     ours, plain = zip(*search.pairs, strict=True)
-    return (
-        (other_load(plain) or 0) >= BUSY_CPUS
-        and _waited(plain) >= LONG_WAIT
-        and _waited(ours) < _waited(plain) / 2
-    )
-
-
-def _waited(runs: Sequence[Run]) -> float:
-    return median([run.waited for run in runs if run.waited is not None] or [0.0])
+    busy = max(BUSY_CPUS, BUSY_SHARE * len(search.candidates.allowed))
+    queued = [median(run.queued for run in runs) for runs in (plain, ours)]
+    return (other_load(plain) or 0) >= busy and queued[0] - queued[1] >= MORE_QUEUED
 
 
 def _shape(shape: Shape) -> dict[str, Any]:

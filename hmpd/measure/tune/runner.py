@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +62,7 @@ def run_in_shape(task: Task, caller: Caller, allowed: CpuSet, shape: Shape, limi
     except CommandFailed as error:
         return Run(shape, Ending.FAILED, 0.0, problem=str(error))
     other_cpus = (busy_s(allowed) - machine_s - outcome.cpu_s) / wall_s
-    return Run(shape, Ending.DONE, wall_s, value, "", threads.left_mask, other_cpus, threads.waited)
+    return Run(shape, Ending.DONE, wall_s, value, "", threads.left_mask, other_cpus, threads.queued)
 
 
 def _prepare(line: str, caller: Caller, timeout_s: float) -> None:
@@ -78,8 +79,9 @@ class _Threads:
 
     def __init__(self, shape: Shape) -> None:
         self._cpus = shape.cpus
-        self._times_ns: dict[int, tuple[int, int]] = {}
-        self.left_mask = False
+        self._began_ns = time.monotonic_ns()
+        self._waited_ns: dict[int, int] = {}
+        self.left_mask, self.queued = False, 0.0
 
     def look(self, pids: Collection[int]) -> None:
         tids = []
@@ -90,10 +92,5 @@ class _Threads:
             with suppress(OSError):
                 self.left_mask |= bool(self._cpus and os.sched_getaffinity(tid) - self._cpus)
                 line = Path(f"/proc/{tid}/task/{tid}/schedstat").read_bytes()
-                self._times_ns[tid] = parse_schedstat(line)[:2]
-
-    @property
-    def waited(self) -> float | None:
-        runnable_ns = sum(map(sum, self._times_ns.values()))
-        waited_ns = sum(wait_ns for _, wait_ns in self._times_ns.values())
-        return waited_ns / runnable_ns if runnable_ns else None
+                self._waited_ns[tid] = parse_schedstat(line)[1]
+        self.queued = sum(self._waited_ns.values()) / (time.monotonic_ns() - self._began_ns)

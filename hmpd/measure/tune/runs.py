@@ -22,4 +22,4 @@ class Run(NamedTuple):
     problem: str = ""  # for people, if it failed
     left_mask: bool = False  # a thread gave itself CPUs outside the shape
     other_cpus: float = 0.0  # how many of the caller's CPUs other programs kept busy
-    waited: float | None = None  # the share of its threads' runnable time that they spent queued
+    queued: float = 0.0  # how many of its threads were waiting for a CPU, on average

@@ -144,7 +144,7 @@ class Search:
             if standings.lead(leader, shape) < CLEAR:
                 yield min(shape, leader, key=standings.runs)
         for shape in [each for each in standings.rivals() if each not in (leader, PLAIN)][:1]:
-            if standings.level(leader) - standings.level(shape) < CLOSE:
+            if leader == PLAIN or standings.level(leader) - standings.level(shape) < CLOSE:
                 yield from (each for each in (shape, leader) if standings.runs(each) < 2)
 
     def _reserve(self) -> int:

@@ -72,7 +72,7 @@ def conclusion(outcome: Data) -> str:
     text = f"{verdict} With {finalist}, speed against the plain command was {gain}."
     if outcome["withheld"]:
         return (
-            f"{text} But it won by keeping out of the way of other programs, so nothing is "
+            f"{text} But other programs held up the plain command more, so nothing is "
             "remembered. Tune on a quiet machine, or give --busy if they always run."
         )
     if not outcome["best"] and outcome["gain"] >= LEAST_GAIN:
