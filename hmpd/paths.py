@@ -31,9 +31,10 @@ def default_state_dir() -> Path:
 
 def make_private_runtime_dir() -> Path:
     """A new folder for one command's daemon, in a place where `hmpd restore` will look."""
-    from tempfile import mkdtemp  # slow to import
-
-    return Path(mkdtemp(prefix=_PRIVATE_PREFIX, dir=_private_parent()))
+    # Not by tempfile, whose import would take 4 ms of the 100 in which `exec` is to start.
+    folder = _private_parent() / f"{_PRIVATE_PREFIX}{os.urandom(6).hex()}"
+    folder.mkdir(0o700)
+    return folder
 
 
 def private_runtime_dirs() -> list[Path]:
