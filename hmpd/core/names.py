@@ -50,7 +50,7 @@ def kernel_name(name: str) -> str:
     return os.fsdecode(data[:COMM_BYTES])
 
 
-def names_of(comm: str, command_line: bytes, executable: str | None) -> Names:
+def parse_names(comm: str, command_line: bytes, executable: str | None) -> Names:
     """From the start of /proc/PID/cmdline, and the target of /proc/PID/exe if that may be read."""
     *arguments, unfinished = os.fsdecode(command_line[:COMMAND_LINE_BYTES]).split("\0")
     first, *later = arguments or [unfinished]

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from hmpd.core.names import COMMAND_LINE_BYTES, Names, names_of
+from hmpd.core.names import COMMAND_LINE_BYTES, Names, parse_names
 from hmpd.linux.procfs import Stat
 
 
@@ -16,4 +16,4 @@ def read_names(pid: int, leader: Stat) -> Names:
         command_line = file.read(COMMAND_LINE_BYTES)
     with suppress(OSError):
         executable = os.readlink(f"/proc/{pid}/exe")  # noqa: PTH115
-    return names_of(leader.name, command_line, executable)
+    return parse_names(leader.name, command_line, executable)

@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hmpd.core.names import MAX_NAME, Names, identity, kernel_name, names_of, program_name
+from hmpd.core.names import MAX_NAME, Names, identity, kernel_name, parse_names, program_name
 from tests.support.toy_machine import thread
 
 GAME = "Some-Long-Title-Shipping.exe"
 
 
 def named(comm, *arguments, executable=None):
-    return names_of(kernel_name(comm), "".join(f"{a}\0" for a in arguments).encode(), executable)
+    return parse_names(kernel_name(comm), "".join(f"{a}\0" for a in arguments).encode(), executable)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_the_kernels_word_on_the_path_outranks_the_processs_own():
 
 @given(st.binary(max_size=15), st.binary() | st.text('/\\ \0-:."aC').map(str.encode))
 def test_any_command_line_gives_one_short_name(comm, command_line):
-    name = names_of(comm.decode(errors="surrogateescape"), command_line * 50, None).file_name
+    name = parse_names(comm.decode(errors="surrogateescape"), command_line * 50, None).file_name
     assert len(name) <= MAX_NAME and not {"/", "\0"} & set(name)
 
 
