@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import socket
-from functools import partial
 
 import pytest
 
@@ -58,8 +57,7 @@ def test_the_journal_gets_fields_only_if_it_is_standard_error(monkeypatch, capfd
     def send(message, /, **fields):
         sent.append((message, fields["HMPD_TID"], fields["SYSLOG_IDENTIFIER"]))
 
-    handler = partial(journal.JournalHandler, sender_function=send)
-    monkeypatch.setattr(journal, "JournalHandler", handler)
+    monkeypatch.setattr(journal.JournalHandler.__init__, "__defaults__", (logging.NOTSET, send))
     for name in "1:2", f"{stream.st_dev}:{stream.st_ino}":
         monkeypatch.setattr(logging, "root", root := logging.RootLogger(logging.INFO))
         monkeypatch.setenv("JOURNAL_STREAM", name)
