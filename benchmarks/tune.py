@@ -35,7 +35,7 @@ from hmpd.measure.tune.words import shape_of
 from tests.support.commands import MACHINES, regret, tuned, unhelped
 
 HMPD = [sys.executable, "-m", "hmpd"]
-NEAR, LEAST_NEAR, MOST_FALSE, MOST_OF_SWEEP, MOST_ADDED_S = 0.02, 0.9, 0.05, 0.2, 0.1
+NEAR, LEAST_NEAR, MOST_FALSE, MOST_OF_SWEEP, MOST_ADDED_MS = 0.02, 0.9, 0.05, 0.2, 100
 STARTS = 30
 
 
@@ -121,22 +121,27 @@ def _swept(prefix: list[str], command: list[str], shapes: list[Shape]) -> tuple[
 def start(args: argparse.Namespace) -> Iterator[Outcome]:
     """From launch until the command reads the clock, with a remembered shape and without hmpd."""
     compileall.compile_dir(Path(hmpd.__file__).parent, quiet=1)  # as installing does
-    clock = ["date", "+%s.%N"]
+    clock = ["sh", "-c", "date +%s.%N; cat /proc/$PPID/schedstat"]
     with TemporaryDirectory() as folder:
         options = ["--state-dir", folder, "--name", "clock"]
         _timed([*HMPD, "tune", *options, "--max-runs=4", "--", *clock])
-        added_s = []
+        added_ms, cpu_ms = [], []
         for _ in range(STARTS):
-            plain, managed = map(_delay_s, (clock, [*HMPD, "exec", *options, "--", *clock]))
-            added_s.append(managed - plain)
-    figure = f"{1000 * median(added_s):.0f} ms, from {1000 * min(added_s):.0f} to "
-    figure += f"{1000 * max(added_s):.0f}"
-    yield Outcome("exec adds under 100 ms", figure, median(added_s) < MOST_ADDED_S)
+            plain_s, _ = _delay_and_cpu_s(clock)
+            delay_s, cpu_s = _delay_and_cpu_s([*HMPD, "exec", *options, "--", *clock])
+            added_ms.append(1000 * (delay_s - plain_s))
+            cpu_ms.append(1000 * cpu_s)
+    figure = "; ".join(
+        f"{median(ms):.0f} ms {kind} ({min(ms):.0f} to {max(ms):.0f})"
+        for kind, ms in (("by the clock", added_ms), ("of CPU time", cpu_ms))
+    )
+    yield Outcome(f"exec adds under {MOST_ADDED_MS} ms", figure, median(added_ms) < MOST_ADDED_MS)
 
 
-def _delay_s(words: list[str]) -> float:
+def _delay_and_cpu_s(words: list[str]) -> tuple[float, float]:
     launched = time.time()
-    return float(_timed(words)[1]) - launched
+    clock, parents_ns, *_ = _timed(words)[1].split()
+    return float(clock) - launched, int(parents_ns) / 1e9
 
 
 def _timed(words: list[str]) -> tuple[float, str]:

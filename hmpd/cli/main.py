@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns errors into one message and an exit status."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,10 @@ COMMANDS = {
     "train": "train a policy in the simulator",
     "experiment": "rerun a published experiment",
 }
+
+# Starting makes many objects and little garbage, and at Python's 700 a twentieth of the time that
+# `exec` takes would go on looking for it.
+YOUNG_OBJECTS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -91,7 +96,8 @@ def build_parser(only: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPars
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in only or COMMANDS:
         summary = COMMANDS[name]
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=sentence)
         if only:
             _module(name).add_arguments(command)
     return parser
@@ -128,6 +134,8 @@ def _run(words: list[str]) -> int:
         raise InputError(f"expected a command before {name!r:.80} (see `hmpd --help`)")
     if not name.startswith("-") and name not in COMMANDS:
         raise InputError(unknown("command", name, COMMANDS))
+    if name == "exec":
+        gc.set_threshold(YOUNG_OBJECTS)
     args = build_parser([name] if name in COMMANDS else []).parse_args(words)
     status: int = _module(name).run(args)
     return status

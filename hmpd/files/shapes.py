@@ -4,11 +4,9 @@ A record holds CPUs and a number, never a variable or an argument to add, so a f
 cannot make `exec` run other code. docs/tune.md describes the format.
 """
 
-import fcntl
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +15,7 @@ from hmpd import fields
 from hmpd.cpulist import MAX_CPUS, format_cpus
 from hmpd.errors import HmpdError, InputError, unknown
 from hmpd.fields import FieldError
+from hmpd.files.state_dir import changing, write_whole
 from hmpd.model import MAX_CLASSES, CpuSet
 
 FORMAT = 1
@@ -81,72 +80,36 @@ class ShapeStore:
 
     def check_writable(self) -> None:
         """Fail before a long search, not after it."""
-        with self._locked():
-            try:
-                self.records()
-            except NewerShapes:
-                raise
-            except InputError:
-                pass  # `remember` will set it aside
+        with changing(self.path):
+            if not os.access(self.path.parent, os.W_OK):
+                raise HmpdError(f"cannot write {self.path}: choose another --state-dir")
+            self._sound_records()
 
     def remember(self, new: Sequence[Record]) -> Path | None:
         """Add or replace these. If the file was damaged, says where it is now kept."""
-        with self._locked():
-            try:
-                old, kept = self.records(), None
-            except NewerShapes:
-                raise
-            except InputError:
-                names = (self.path.with_name(f"shapes.damaged-{n}.json") for n in count(1))
-                old, kept = [], next(name for name in names if not name.exists())
-            self._write({record.key: record for record in (*old, *new)}.values(), kept)
+        with changing(self.path):
+            old = self._sound_records()
+            names = (self.path.with_name(f"shapes.damaged-{n}.json") for n in count(1))
+            kept = next(name for name in names if not name.exists()) if old is None else None
+            records = {record.key: record for record in (*(old or ()), *new)}
+            write_whole(self.path, encode(list(records.values())), kept)
         return kept
 
     def forget(self, choose: Callable[[list[Record]], Sequence[Record]]) -> Sequence[Record]:
         """Drop the records that `choose` picks from all of them, and return those."""
-        with self._locked():
+        with changing(self.path):
             chosen = choose(records := self.records())
-            self._write(record for record in records if record not in chosen)
+            write_whole(self.path, encode([each for each in records if each not in chosen]))
         return chosen
 
-    def _write(self, records: Iterable[Record], keep_old_as: Path | None = None) -> None:
-        data, draft = encode(list(records)), self.path.with_suffix(".draft")
-        draft.unlink(missing_ok=True)
+    def _sound_records(self) -> list[Record] | None:
+        """None if the file is damaged."""
         try:
-            with open(draft, "xb", opener=_private) as file:  # arguments may hold secrets
-                if os.geteuid() == 0:  # the folder's user must be able to read what root leaves
-                    owner = self.path.parent.stat()
-                    with suppress(OSError):
-                        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if keep_old_as:
-                self.path.rename(keep_old_as)
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """The folder's lock, which the model store takes too. It is held only for a write."""
-        folder = self.path.parent
-        try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            if not os.access(folder, os.W_OK):
-                raise HmpdError(f"cannot write {self.path}: choose another --state-dir")
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                yield
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            raise HmpdError(f"cannot write {self.path}: {error.strerror}") from None
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+            return self.records()
+        except NewerShapes:
+            raise
+        except InputError:
+            return None
 
 
 def checked_name(name: str) -> str:
