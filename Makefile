@@ -3,7 +3,7 @@ VENV := .venv
 
 .PHONY: demo test lint bench bench-board soak soak-mutants clean
 
-demo: $(VENV)/.run  ## watch hmpd learn on real workers
+demo: $(VENV)/.run  ## watch hmpd learn and tune on real workers
 	@$(VENV)/bin/hmpd demo
 
 test: $(VENV)/.dev  ## run the tests
