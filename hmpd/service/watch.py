@@ -12,6 +12,7 @@ from hmpd.linux.sampling.arrivals import Change, Kind
 from hmpd.linux.sampling.loadavg import Activity
 from hmpd.service.budget import Debt
 from hmpd.service.manager import Manager
+from hmpd.service.pace import AIM
 
 PERIOD_S, IDLE_PERIOD_S = 0.1, 0.15  # waking up is most of what an idle machine pays
 RECHECK_S = 0.03  # between looks at a thread that may prove busy; several of the kernel's ticks
@@ -20,9 +21,10 @@ RECHECK_S = 0.03  # between looks at a thread that may prove busy; several of th
 # starts one short job after another, costs one sample in SESSION_REST_S.
 SESSION_BURST, SESSION_REST_S = 4, 4.0
 
-# Searches for threads that woke or stopped get this part of `cpu_budget`, over SEARCH_SPAN_S.
-SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.03, 0.01, 60.0
-WAKE_S = 1e-4  # what an extra look costs before it can read a clock
+# Searches for threads that woke or stopped get this share of a CPU, over SEARCH_SPAN_S.
+SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.001, 0.00015, 60.0
+# What a step of a search costs outside the part that can be timed, and what an extra wake-up does.
+STEP_S, WAKE_S = 5e-5, 1e-4
 
 
 class Watch:
@@ -53,7 +55,7 @@ class Watch:
         # What a thread has done since it woke or slept is lost in the long interval just ended.
         self.sample_at, self._again = now + PERIOD_S if self._again else math.inf, False
         share = IDLE_SEARCH_SHARE if idle else SEARCH_SHARE
-        self._search_share = share * manager.settings.daemon.cpu_budget
+        self._search_share = min(share, (1 - AIM) * manager.settings.daemon.cpu_budget)
         if len(manager.machine.classes) < 2 or manager.orders.paused:
             self.look_at = math.inf
         elif self.look_at == math.inf:
@@ -98,7 +100,7 @@ class Watch:
         """Where the count is never still, searches lose their extra looks, and then grow rarer."""
         arrivals, before = self._manager.backend.arrivals, time.thread_time()
         changes = arrivals.search(activity)
-        self._search_cost_s += time.thread_time() - before
+        self._search_cost_s += time.thread_time() - before + STEP_S
         if not arrivals.searching:
             self._searches.add(self._search_cost_s / self._search_share, now)
             self._search_cost_s = 0.0
