@@ -10,6 +10,7 @@ from hmpd_sim.workload import Thread
 POWER_EXPONENT = 1.9  # of the clock, since the voltage falls with it; fitted to a Cortex-A15
 LOWEST_CLOCK = 0.3
 CLOCK_STEP = 0.05
+CROWDED_SPIN = 0.5  # of a team's pace, once one worker spins on the CPU that another needs
 FULL_THROTTLE = 0.25  # the excess of heat at which the clock is lowest
 
 
@@ -69,7 +70,7 @@ class Hardware:
         for queue in queues.values():
             if len(queue) > 1:
                 _share_cpu(threads, flows, queue)
-        _keep_step(threads, flows)
+        _keep_step(threads, cpus, flows)
         return flows
 
     def warm(self, watts: Sequence[float], seconds: float) -> bool:
@@ -137,7 +138,7 @@ def _share_cpu(threads: Sequence[Thread], flows: list[Flow], queue: list[int]) -
         )
 
 
-def _keep_step(threads: Sequence[Thread], flows: list[Flow]) -> None:
+def _keep_step(threads: Sequence[Thread], cpus: Sequence[int], flows: list[Flow]) -> None:
     """Threads that wait for each other do the work of the slowest, and spin or sleep the rest."""
     groups: dict[Thread, list[int]] = {}
     for index, thread in enumerate(threads):
@@ -145,6 +146,8 @@ def _keep_step(threads: Sequence[Thread], flows: list[Flow]) -> None:
             groups.setdefault(thread.peers[0], []).append(index)
     for leader, members in groups.items():
         slowest = min(flows[index].work for index in members)
+        if leader.process.sync == "spin" and len({cpus[n] for n in members}) < len(members):
+            slowest *= CROWDED_SPIN
         for index in members:
             run, wait, useful, pace, evicted, work, watts = flows[index]
             part = slowest / work

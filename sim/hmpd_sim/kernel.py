@@ -99,7 +99,9 @@ class Kernel:
             score = capacities[cpu] / (1 + load)
             if cpu in siblings and any(loads[other] >= IDLE_BELOW for other in siblings[cpu]):
                 score *= SIBLING_SHARE
-            if score > need:
+            if self._model.prefers_slow:
+                score = (1024 - capacities[cpu]) / (1 + load)
+            elif score > need:
                 score = need + 32 / (1 + load) - capacities[cpu] / 128
             if load < IDLE_BELOW:
                 score += IDLE_BONUS

@@ -16,7 +16,6 @@ from hmpd_sim.workload import LLC_MISSES, Thread
 LAUNCHER_PID = 999  # the parent of every job
 LAUNCH_S = 0.002  # what starting a job costs it
 IN_VIEW_S = 10.0  # as on Linux, a thread that sleeps for longer drops out of samples
-SPIN_IPC = 1.5
 EVICTION_MISSES = 2.0  # a thread misses this much more once its whole working set is evicted
 
 _CHANGING = slice(ThreadSample._fields.index("cpu"), ThreadSample._fields.index("progress") + 1)
@@ -33,7 +32,7 @@ class _View:
 class Observer:
     def __init__(self, scenario: Scenario, hardware: Hardware, seed: int) -> None:
         self._hardware = hardware
-        self._interval_s = scenario.interval_s
+        self._interval_s, self._model = scenario.interval_s, scenario.counters
         self._counting = scenario.counters.available and scenario.settings.counters.source != "none"
         self._errors = _errors(scenario.counters.noise, seed)
         self._views: dict[Thread, _View] = {}
@@ -84,10 +83,12 @@ class Observer:
             if flow.evicted and LLC_MISSES in counts:
                 counts[LLC_MISSES] *= 1 + EVICTION_MISSES * flow.evicted
             event_error = error * next(self._errors)
-            shown = {name: int(events * event_error + 0.5) for name, events in counts.items()}
-            spun = (flow.run - flow.useful) * cycles * SPIN_IPC
-            shown["instructions"] = int((counts["instructions"] + spun) * error + 0.5)
-            shown["cycles"] = int(flow.run * cycles + 0.5)
+            seen = 1 - thread.process.system * self._model.user_only
+            events = counts.items() if self._model.misses else ()
+            shown = {name: int(count * seen * event_error + 0.5) for name, count in events}
+            spun = (flow.run - flow.useful) * cycles * self._model.spin_ipc
+            shown["instructions"] = int((counts["instructions"] + spun) * seen * error + 0.5)
+            shown["cycles"] = int(flow.run * cycles * seen + 0.5)
             shown["run_ns"] = run_ns
             counters[core.name] = shown
         view.counted = True

@@ -7,11 +7,12 @@ from typing import TypeAlias
 from hmpd.config import AuditSettings, PowerSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import HmpdError, InputError, with_traceback
-from hmpd.model import Decision
+from hmpd.model import Attention, Decision
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
 from hmpd_sim.oracle import Oracle
 from hmpd_sim.results import Result, mean_result, result_of
+from hmpd_sim.sampling import Sampler
 from hmpd_sim.scenario import Scenario
 from hmpd_sim.simulator import Simulator
 from hmpd_sim.static import Static, mappings
@@ -38,7 +39,7 @@ def settings_for(
     )
     filled = replace(
         base,
-        daemon=replace(base.daemon, interval=scenario.interval_s),
+        daemon=replace(base.daemon, interval=(scenario.sampling or scenario).interval_s),
         learning=learning,
         power=base.power if base.power.watts else chip_power,
         audit=replace(base.audit, share=0.0) if policy in YARDSTICKS else base.audit,
@@ -85,8 +86,13 @@ def drive(simulator: Simulator, policy: Policy, watch: Watch | None = None) -> R
     loop = Loop(policy)
     half = simulator.scenario.intervals // 2
     moves_by_half = thread_intervals = 0
+    # The yardsticks stand for no daemon, so they see every step and cost nothing.
+    model = None if type(policy) in (Policy, Oracle, Static) else simulator.scenario.sampling
+    sampler, attention = model and Sampler(simulator, model), Attention()
     while not simulator.done:
-        decision = loop.step(simulator.sample())
+        steps = simulator.steps
+        decision = loop.step(sampler.sample(attention) if sampler else simulator.sample())
+        attention = decision.attention
         if isinstance(loop.fault, HmpdError):
             raise loop.fault
         if loop.fault:
@@ -96,7 +102,7 @@ def drive(simulator: Simulator, policy: Policy, watch: Watch | None = None) -> R
         if simulator.steps <= half:
             moves_by_half = simulator.moves
         else:
-            thread_intervals += len(simulator.awake)
+            thread_intervals += len(simulator.awake) * (simulator.steps - steps)
         if watch:
             watch(decision, simulator)
     minutes = thread_intervals * simulator.scenario.interval_s / 60

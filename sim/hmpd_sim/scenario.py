@@ -41,6 +41,7 @@ class Cores:
     watts: Watts | None = None  # of one busy core at its top clock
     smt: Annotated[int, Between(1, 8)] = 1  # this many neighbouring CPUs share a core
     smt_speed: Annotated[float, Between(0.1, 1)] = 0.62  # what is left beside a busy sibling
+    misses: Ratio = 1.0  # a factor on every program's cache and branch misses
 
     def __post_init__(self) -> None:
         if len(parse_cpus(self.cpus)) % self.smt:
@@ -171,6 +172,7 @@ class Process:
     cpus: str | None = None  # a mask that someone else set
     cpuset: str | None = None
     hidden: bool = False  # out of hmpd's scope: it shows only as busy time
+    system: Annotated[float, Between(0, 0.99)] = 0.0  # the share of its time spent in the kernel
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "program", self.program.lower())
@@ -194,12 +196,24 @@ class KernelModel:
     balance: bool = True  # if not, a thread moves only when its mask says so
     reshuffle: Annotated[float, Between(0, 1e6)] = 0.02  # chance exchanges a thread-second
     move_s: Annotated[float, Between(0, 10)] = 0.003  # running time lost to a change of CPU
+    prefers_slow: bool = False  # if so, a thread with no mask goes straight to an idle slow core
 
 
 @dataclass(frozen=True)
 class CounterModel:
     available: bool = True
     noise: Annotated[float, Between(0, 0.5)] = 0.02  # standard deviation, as a share
+    misses: bool = True  # if not, the PMU has only cycles and instructions
+    user_only: bool = False  # whether time in the kernel goes uncounted
+    spin_ipc: Ratio = 1.5  # of a waiting thread: low with x86's PAUSE, high on Arm
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """With this, the scenario's interval is only the simulator's step."""
+
+    interval_s: Seconds = 1.0  # the daemon's, which a policy may stretch or shorten
+    cost_s: Annotated[float, Between(0, 10)] = 0.0  # CPU time that one sample takes from programs
 
 
 @dataclass(frozen=True)
@@ -223,6 +237,7 @@ class Scenario:
     settings: Settings = field(default_factory=Settings)
     format: int = FORMAT
     name: str = field(default="", compare=False)
+    sampling: Sampling | None = None
 
     def __post_init__(self) -> None:
         threads = sum(p.copies * len(p.thread_programs) for p in self.process)

@@ -107,6 +107,13 @@ class Simulator(Backend):
     def close(self) -> None:
         self.apply({})
 
+    def interrupt(self, cpu: int, seconds: float) -> None:
+        """Take a CPU for so long. To hold up one thread of a team is to hold up all."""
+        for thread in self.awake:
+            if thread.cpu == cpu:
+                for each in [thread] if thread.process.sync == "none" else thread.peers:
+                    each.stall_s += seconds * self._flows.get(each, ASLEEP).useful
+
     def _schedule(self) -> None:
         self._stale = self.kernel.balance(self.awake)
         flows = self.hardware.flows(self.awake, [thread.cpu for thread in self.awake])

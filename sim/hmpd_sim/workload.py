@@ -64,7 +64,8 @@ def _stage(phase: Phase, chip: Chip) -> Stage:
             rates.append(top * clock * typical**phase.sensitivity)
     events = []
     for rank in range(len(names)):
-        here = {LLC_MISSES: phase.llc_mpki / 1000, "branch_misses": phase.branch_mpki / 1000}
+        each = chip.classes[rank].misses / 1000
+        here = {LLC_MISSES: phase.llc_mpki * each, "branch_misses": phase.branch_mpki * each}
         for name, table in phase.counters.items():
             own = given(table, rank)
             if (rate := table.get(EVERY_CLASS) if own is None else own) is not None:

@@ -14,7 +14,9 @@ from tests.support.scenarios import chip, scenario, steady
 
 def shortened(name, intervals):
     case = load_scenario(name)
-    return replace(case, duration_s=intervals * case.interval_s)
+    duration_s = intervals * case.interval_s
+    early = tuple(process for process in case.process if process.start_s < duration_s)
+    return replace(case, duration_s=duration_s, process=early)
 
 
 def test_the_static_mappings_are_the_best_the_mean_and_the_worst():
