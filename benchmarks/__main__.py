@@ -14,6 +14,7 @@ SUITES = {
     "audit": "the audit's accuracy and cost, in simulation",
     "verdicts": "how often compare and the audit claim a difference, in simulation",
     "tune": "tune's search and verdicts in simulation, beside hyperfine, and exec's start-up",
+    "rules": "matching against 1,000 glob rules, and select",
     "workers": "the daemon, profile, compare and the demo, on real workers",
 }
 

@@ -12,7 +12,7 @@ from hmpd.config import LearningSettings, PowerSettings, Rule, Settings
 from hmpd.config.load import load_settings
 from hmpd.config.presets import DEFAULT_IGNORE
 from hmpd.errors import InputError
-from hmpd.policy.cmac.options import Options
+from hmpd.policy.cmac.tuning import Options
 from tests.support.toy_machine import machine_of
 
 ROOT = Path(__file__).parents[2]

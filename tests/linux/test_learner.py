@@ -11,7 +11,7 @@ from hmpd.core.loop import Loop
 from hmpd.cpulist import format_cpus
 from hmpd.linux.backend import LinuxBackend
 from hmpd.policy import make_policy
-from hmpd.policy.cmac.explanation import Why
+from hmpd.policy.cmac.place.reasons import Why
 from tests.support.puppet import ALL, mask, needs_two_cpus, real_cgroup, until
 
 pytestmark = [pytest.mark.real, needs_two_cpus]

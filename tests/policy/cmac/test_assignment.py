@@ -1,11 +1,16 @@
 from itertools import permutations
 from math import inf
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hmpd.policy.cmac.assignment import assign
+from hmpd.policy.cmac.place import assignment
+
+
+def assign(ranks, values):
+    return assignment.assign(np.array(ranks), np.array(values, float)).tolist()
 
 
 @st.composite
@@ -23,18 +28,14 @@ def test_it_matches_brute_force_and_keeps_each_class_as_full(problem):
     def total(placed):
         return sum(row[rank] for row, rank in zip(values, placed, strict=True))
 
-    placed = assign(ranks, values).ranks
+    placed = assign(ranks, values)
     assert sorted(placed) == sorted(ranks)
     assert total(placed) == pytest.approx(max(map(total, permutations(ranks))), abs=1e-6)
 
 
 def test_a_tie_moves_nobody():
-    assert assign([1, 0], [[1, 0.5], [1, 0.5]]).ranks == [1, 0]
+    assert assign([1, 0], [[1, 0.5], [1, 0.5]]) == [1, 0]
 
 
 def test_a_forbidden_class_is_never_given():
-    assert assign([0, 1], [[0.1, -inf], [9, 0]]).ranks == [0, 1]
-
-
-def test_a_seat_is_priced_between_the_last_winner_and_the_first_loser():
-    assert assign([0, 1], [[1, 0.3], [1, 0.7]]).margins == pytest.approx([0.5])
+    assert assign([0, 1], [[0.1, -inf], [9, 0]]) == [0, 1]

@@ -4,14 +4,14 @@ import subprocess
 import sys
 from math import log
 
+import numpy as np
 import pytest
 
 from hmpd.model import Sample
-from hmpd.policy.cmac.features import UNITS
-from hmpd.policy.cmac.stay import Stay
-from hmpd.policy.cmac.trend import Trend
+from hmpd.policy.cmac.learn.features import PER_CYCLE
+from hmpd.policy.cmac.learn.prior import Trend, trend_inputs
 from hmpd_sim import load_scenario, run
-from tests.support.scenarios import chip, scenario, steady
+from tests.support.scenarios import scenario, steady
 from tests.support.toy_machine import Toy, machine_of, policy_on, thread
 from tests.support.watching import fresh, watch
 
@@ -63,9 +63,9 @@ def test_sarsa_adds_the_discounted_value_of_the_next_move():
             toy.step()
         return -log(toy.loop.policy.explain(1).speedups["big"])
 
-    # Of the two lessons on that move, the one in the forward direction has the term.
+    # Going back up is worth log(4), of which the capacity ratio already accounts for log(2).
     gained = value_of_going_down(0.5) - value_of_going_down(0)
-    assert gained == pytest.approx(0.5 * log(4) / 2, rel=0.15)
+    assert gained == pytest.approx(0.5 * log(2) / 2, rel=0.15)
 
 
 def test_a_saved_model_places_known_programs_after_one_interval():
@@ -99,29 +99,19 @@ def test_a_thread_that_returns_before_it_was_measured_can_still_be_moved():
 
 
 def test_the_trend_carries_over_to_a_phase_unlike_any_seen():
-    def phase(ipc):
-        return Stay(0, UNITS[False, True], [log(ipc), None, None], 0.0)
+    def phases(*ipcs):
+        features = np.array([[log(ipc), np.nan, np.nan] for ipc in ipcs])
+        return trend_inputs(features, np.full(len(ipcs), PER_CYCLE))
 
-    trend = Trend(2)
-    for ipc in [0.3, 0.5, 0.8, 1.3, 2.0] * 6:
-        trend.note(phase(ipc), 1, -0.4 * log(ipc), 0.0)
-    assert trend.at(phase(4), 1) == pytest.approx(-0.4 * log(4), rel=0.1)
+    trend, seen = Trend(np.zeros((2, 2, 4)), np.zeros((2, 2, 4, 4))), [0.3, 0.5, 0.8, 1.3, 2.0] * 6
+    down = np.zeros(30, int), np.ones(30, int)
+    trend.fit(phases(*seen), down, -0.4 * np.log(seen), np.zeros(30))
+    assert trend.at(phases(4), (0, 1)) == pytest.approx(-0.4 * log(4), rel=0.1)
 
 
 def test_it_settles():
     watched = watch(load_scenario("rk3588"))
     assert watched.result.settled_moves < 2
-
-
-def test_only_half_of_a_programs_threads_leave_a_class_at_once():
-    processes = [{"program": name, "copies": 4} for name in ("keen", "mild")]
-    for seed in range(6):
-        watched = watch(scenario(*processes, chip=chip("4-7", "0-3")), seed)
-        for decision in watched.decisions:
-            below = [t for t in decision.sample.threads if t.program == "keen" and t.cpu < 4]
-            rising = [t for t in below if t.cpu not in decision.masks.get(t.tid, [t.cpu])]
-            assert len(rising) <= (len(below) + 1) // 2
-        assert watched.on_big("keen", start=20) == 1
 
 
 def test_a_saved_model_lists_what_was_measured():

@@ -3,7 +3,7 @@
 import pytest
 
 from hmpd.model import Sample
-from hmpd.policy.cmac.explanation import Why
+from hmpd.policy.cmac.place.reasons import Why
 from hmpd_sim import run
 from tests.support.scenarios import chip, scenario, steady
 from tests.support.toy_machine import SECOND, Toy, machine_of, policy_on, thread
@@ -60,14 +60,15 @@ def test_with_a_big_core_for_each_thread_nothing_is_pinned():
 def test_without_counters_or_reports_nothing_is_exchanged():
     watched = watch(scenario("keen", "mild", counters={"available": False}))
     assert watched.masked() == []
-    assert watched.insight("keen").why == Why.BLIND.value
+    assert watched.insight("keen").why == Why.BLIND.value.format(here="little")
 
 
-def test_without_counters_a_stranded_thread_is_moved_ever_more_rarely():
-    loop = toy().loop
-    steps = [loop.step(Sample(time, 1.0, [thread(1, 1)])).masks for time in range(200)]
-    assert {1: {0}} in steps[:3]
-    assert sum(map(bool, steps)) < 8
+@pytest.mark.parametrize("counters", [True, False])
+def test_a_thread_that_the_scheduler_keeps_putting_back_is_held(counters):
+    kernel, counters = {"prefers_slow": True}, {"available": counters}
+    watched = watch(scenario("keen", chip=FOUR, kernel=kernel, counters=counters, duration_s=300))
+    assert watched.on_big("keen") > 0.95
+    assert watched.insight("keen").why == Why.HELD.value.format(here="big")
 
 
 def test_every_mask_is_a_whole_class():
@@ -151,9 +152,7 @@ def test_it_lets_go_of_a_program_that_a_mask_slows_and_says_why():
         decision = loop.step(Sample(time, 1.0, threads))
         masks, notices = decision.masks, notices + [n.text for n in decision.notices]
         cpus |= {tid: min(mask) for tid, mask in masks.items()}
-    assert notices == [
-        "letting go of p1 (pid 1): pinning cut its progress from 350 to 265 a second"
-    ]
+    assert notices == [f"p1 (thread 1): {Why.MASK_HARM.value}"]
     assert 1 not in masks
 
 
@@ -166,7 +165,7 @@ def test_nothing_is_learned_across_a_suspend():
     assert not any(machine.loop.policy.table_use().values())
 
 
-def test_it_stands_down_where_its_choice_harms_a_neighbour():
+def test_it_undoes_a_choice_that_harms_a_neighbour_and_says_why():
     programs = {
         "hog": steady(0.25, cache_mb=8, cache_loss=0),
         "mild": steady(0.4),
@@ -178,10 +177,11 @@ def test_it_stands_down_where_its_choice_harms_a_neighbour():
         {"program": "neighbour", "cpus": "2"},
         program=programs,
         chip=chip("1-2", "0", caches=[{"cpus": "1-2", "mb": 1}]),
-        settings={"audit": {"share": 0.3, "after": 20}},
-        duration_s=600,
     )
     watched = watch(mix)
-    assert watched.on_big("hog", start=10, stop=20) == 1
-    assert "standing down" in watched.notices[-1]
+    assert watched.on_big("hog", stop=10) > 0 == watched.on_big("hog", start=10)
+    assert (
+        f"hog (thread 1000): {Why.UNDONE.value}".format(here="big", there="little")
+        in watched.notices
+    )
     assert watched.decisions[-1].masks == {}

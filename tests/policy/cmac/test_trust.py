@@ -9,7 +9,7 @@ from hmpd.config import LearningSettings, PowerSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.model import Sample
 from hmpd.policy import make_policy
-from hmpd.policy.cmac.trust import ALLOWANCE
+from hmpd.policy.cmac.tuning import REPORTS_SHARE
 from tests.support.toy_machine import SECOND, machine_of, policy_on, thread
 
 LIAR, HONEST = 1001, 1000
@@ -32,7 +32,7 @@ def contest(honest_too=True, steps=600):
 
 
 def test_a_liar_wins_a_bounded_share_of_the_big_cores():
-    assert 0.25 < contest()[1] <= 0.25 + ALLOWANCE + 0.02
+    assert 0.25 < contest()[1] <= 0.25 + REPORTS_SHARE + 0.02
 
 
 def test_lies_do_not_reach_another_users_program_of_the_same_name():

@@ -1,0 +1,1 @@
+"""Placing: from estimates, load and priorities to masks."""

@@ -1,0 +1,30 @@
+"""Why a thread is where it is."""
+
+from enum import Enum
+
+TOO_MANY_WORKERS = (
+    "Its {workers} workers never sleep, and outnumber the big cores. If they wait for each other, "
+    "they run at the slower cores' pace, and no mask can cure that: start it with `hmpd tune`."
+)
+
+
+class Why(Enum):
+    WATCHED = "It is only watched for now."
+    QUIET = "It is not busy enough for its core to matter."
+    QUEUEING = "It sleeps and queues by turns, so its demand is unclear and the kernel places it."
+    LAUNCHER = "Its process starts other programs, which would inherit a mask."
+    QUOTA = "Its cgroup's quota (CPUQuota=, cpu.max) holds it back, so it is left to the kernel."
+    MASK_HARM = "It is left to the kernel: it reports less progress whenever it has a mask."
+    NEW = "It has not been busy for long enough to be worth moving."
+    BUILD = "Its program keeps starting and ending, as in a build, and it has not lasted yet."
+    WARMING = "It is still recovering from its last move."
+    BLIND = "It stays on {here}: with neither counters nor reports, only priorities move it."
+    STAYS = "It stays on {here}: no exchange with a thread on another class would gain anything."
+    HELD = "It is held on {here}, because the kernel would move it to where it is worth less."
+    TEAM = "It belongs on {there}: its threads may wait for each other, so they are placed as one."
+    UNDONE = "It goes to {there}, because the machine did less work with it on {here}."
+    OUTRANKS = "It goes to {there}, because it has a higher priority than threads there."
+    EXPLORES = "It goes to {there} to measure its speed there, which could change who gets what."
+    PROMOTED = "It goes to {there}, where it gains more than any thread that makes room loses."
+    DEMOTED = "It goes to {there}, where it loses less than is gained by the core that it leaves."
+    ONE_CLASS = "This machine has one class of core, so there is nothing to choose."

@@ -1,0 +1,99 @@
+"""Every constant of `cmac`, with its unit and its reason.
+
+A "log" is a difference of natural logs, so 0.1 is about 10%. A "share" is of one CPU's time. A
+"worth" is a share of one normal thread's best speed. Seconds shrink with an interval below 1 s.
+"""
+
+from dataclasses import dataclass
+from math import log
+from typing import Annotated
+
+from hmpd.schema import Between
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys of `[learning.options]`."""
+
+    discount: Annotated[float, Between(0, 0.99)] = 0.1
+    exploration: Annotated[float, Between(0, 10)] = 1.0
+    patience: Annotated[int, Between(1, 1000)] = 2
+    move_cost: Annotated[float, Between(0, 0.9)] = 0.01
+
+
+# Load
+BUSY = 0.25  # share; below it, a thread's class hardly matters to it
+SATURATED = 0.93  # share; a thread that never sleeps still loses a little to ticks and rounding
+IDLE = 0.15  # share; what housekeeping takes of a free CPU
+QUEUED = 0.1  # share spent waiting; more is a queue, and not a passing interruption
+
+# The tables. Saved models depend on these five, so they never change.
+TABLE_SIZE = 1 << 14  # entries; room for some thousands of phases
+COUNTERS_TILE = (0.45, 1.6, 2.0)  # logs of speed and miss ratios; wide, to serve new programs
+PHASE_TILE = (0.35, 0.6, 0.6)  # the same; about ten times the noise of a reading
+MISS_FLOOR = 5e-5  # misses an instruction; smaller ratios differ only by noise
+TYPICAL = (0.0, log(2e-3), log(2e-3))  # features of a usual program, where the trend is centred
+
+# Learning
+TABLE_SPREAD = (0.05, 0.05, 0.12, 0.11, 0.04)  # log; how far values stray from the coarser table
+TREND_SPREAD = (0.15, 0.2, 0.1, 0.03)  # log; the same for the trend's height and three slopes
+TREND_SCATTER = 0.15  # log; how far real phases lie from any line
+LARGEST_CLAIM = log(4)  # log; no real speedup is further than this from the capacity ratio
+LARGEST_WEIGHT = 10.0  # log; far beyond any real value, it keeps absurd counters out of the model
+SURPRISE = 2.5  # deviations; a lesson so far from an entry says that the program has changed
+SAVED_STDDEV = (0.08, 0.17, 0.5)  # log; least, first and most by which a saved entry may be off
+SAVED_RATE = 1 / 6  # of the way to each new error; about three moves settle how far that is
+PROTECTED_S = 3600  # reports can lie, so they evict no entry that was trained this lately
+FIRST_NOISE = 0.03  # log; of one reading, until a thread has shown its own
+LEAST_NOISE = 0.008  # log; what no averaging removes
+PHASE_CHANGE = 3.0  # deviations, beyond LEAST_NOISE; noise alone hardly ever gets so far
+MEMORY = 16  # readings; averages forget older ones, so as to follow slow drift
+BLEND = 0.2  # log; the error of a reading that may straddle two phases
+MISS_SLACK = 0.15  # log; how much the shift in branch misses varies between one program's moves
+REVISIONS = (1, 2, 4, 8)  # readings after a move at which its lesson is redone; later adds little
+REPORTS_S = 10  # a thread that has reported so lately is judged by its reports alone
+SIBLING_SPEED = 0.65  # of a thread beside a busy SMT sibling; real cores give 0.55 to 0.7
+SIBLING_STDDEV = 0.05  # log; the error that is left after correcting for a sibling
+WARM_UP = 0.1  # of a reading; if a move took more of it, it is dropped
+LONGEST_MOVE_S = 5  # a longer pause after a move has some other cause
+CLOCK_RECOVERY_S = 30  # a class that nobody measures is taken to cool down in this time
+REAL_HZ = (1e7, 2e10)  # a count of cycles outside this is wrong
+KNOWN_PROGRAMS = 256  # names kept, the most recent; it is the length of a saved array
+NAME_BYTES = 224  # the width of that array; a longer name is not saved
+
+# Teams, in log odds that a process's threads wait for each other
+FELT = 2.2  # a move is felt by nine teams in ten, and seems to be by one pool in ten
+TEAM, POOL = 3.5, -1.5  # two moves prove a team; one, or its miss counts, a pool
+BY_MISSES = (-1.7, 0.5)  # more misses a second ahead than behind prove a pool; no more, only hint
+LEAST_FELT = 0.08  # log; a smaller change in a bystander's rate is not counted
+MORE_MISSES = log(1.25)  # log; more misses a second than slower peers have, beyond noise
+PROBE = 1.0  # worth of finding out whether threads are a team; more than one exchange can lose
+
+# Placing
+LEAST_GAIN = 0.003  # worth; an exchange for less is within the noise
+PAYBACK_S = 30  # a move must earn its cost in this time, a typical phase
+OPTIMISM = 0.7  # deviations for each factor of e in a phase's age: an answer pays for that long
+LONG_PHASE_S = 30  # a first phase is expected to last so long; past it, the next two are halved
+TRIAL = 2.5  # the noise of a trial move over that of a reading: it takes two, which may drift
+SETTLED = 0.025  # log; so small a deviation is not worth another move
+ALIKE = 0.15  # log; copies of a program that differ by less have nothing to gain from each other
+OUTRANKS = 3.0  # ratio of priorities, five nice levels; no difference in speedups outweighs it
+BUILD_EXITS, BUILD_S = 2.5, 10  # a program whose threads end so often in so long is a build's
+BUILD_JOB_S = 0.5  # a build's job that has lasted so long is likely to repay a move
+DEMAND_S = 120  # a thread that no longer sleeps is held to its old demand for so long
+THROTTLED = 0.8  # of the top clock; below it, a slower class's idle core may be the better one
+UNDONE = 3  # placements that the kernel undid, the most that are remembered for or against
+MASK_HARM = 0.2  # log; a mask that twice costs a program so much is not given again
+RETRY_S = 600  # what did not pay is forgotten in about this time, so retries cost under 1%
+CHECK_S = 2  # an exchange stands this long before it is judged, so that trials are over
+CHECK_SURE = 4  # deviations; the question is asked after every exchange
+REPORTS_SHARE = 0.25  # of the fastest class, that reports can win beyond a user's fair part
+REPORTS_MEMORY_S = 40  # over which that share is averaged; some turns long
+FAIR_TURN_S = 4.0  # under fairness, the lead that cuts a thread's claim to 1/e
+FAIR_MEMORY_S = 200  # an older lead is forgiven
+FAIR_GAIN = 0.12  # worth; under fairness, the least gain, which makes a turn last seconds
+HURRY = 0.5  # intervals; a move can be measured in less, and its mask then goes sooner
+STRETCH = 2  # an interval may be so many times as long as the calm before it
+SELDOM = 1.5  # intervals; a longer one shows that the backend has stretched them
+CHANGES_S = 120  # over which the need for new exchanges is counted, to set the pace
+COUNT_S = 30  # copies of one program are counted for so long, to see whether they differ
