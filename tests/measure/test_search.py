@@ -1,3 +1,4 @@
+import json
 import math
 from collections import Counter
 from itertools import count
@@ -9,9 +10,11 @@ from hmpd.cpulist import parse_cpus
 from hmpd.errors import HmpdError
 from hmpd.files.shapes import PLAIN, Shape
 from hmpd.measure.tune.candidates import Candidates
-from hmpd.measure.tune.outcome import winner
+from hmpd.measure.tune.outcome import outcome_of, winner
+from hmpd.measure.tune.runner import Task
 from hmpd.measure.tune.runs import Ending, Run
 from hmpd.measure.tune.search import Search
+from hmpd.measure.tune.words import in_words
 from tests.support.commands import MACHINES, Command, machine_of, regret, tuned, unhelped
 
 BOARD, HYBRID = MACHINES["4+4"], MACHINES["8+16 with SMT"]
@@ -132,6 +135,27 @@ def test_a_discarded_run_counts_against_the_limit_but_not_for_the_shape():
     )
     assert search.gain().mean == pytest.approx(4 / 2.4 - 1)
     assert len(played(lambda s, _: Run(s, Ending.DISCARDED, math.inf)).runs) == 20
+
+
+def test_whatever_the_runs_do_it_keeps_to_its_limit_and_to_the_callers_mask():
+    for seed in range(300):
+        random = Random(seed)
+        machine = machine_of(*random.choices([2, 4, 6], k=random.randint(1, 4)), smt=seed % 2)
+        allowed = frozenset(
+            random.sample(sorted(machine.cpus), random.randint(1, len(machine.cpus)))
+        )
+
+        def run(each, _, random=random):
+            endings = [Ending.DISCARDED] if each == PLAIN else list(Ending)
+            ending = random.choice([Ending.DONE] * 6 + endings)
+            return Run(each, ending, 1, random.lognormvariate(0, 0.3), "it broke")
+
+        search = Search(Candidates(machine, allowed), run, random.randint(4, 30), random=random)
+        search.play()
+        assert len(search.runs) <= search.max_runs
+        assert all(run.shape == PLAIN or run.shape.cpus <= allowed for run in search.runs)
+        assert in_words(outcome := outcome_of(search, Task(["x"]), {}, busy=False))
+        assert json.dumps(outcome, allow_nan=False)
 
 
 def test_the_plain_command_must_work():

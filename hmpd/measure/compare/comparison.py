@@ -1,5 +1,6 @@
 """Times commands under the kernel alone, on the big cores only, and under hmpd."""
 
+import logging
 import os
 import re
 import time
@@ -21,13 +22,16 @@ from hmpd.measure.background import discarding_reports, running
 from hmpd.measure.class_speeds import ROUNDS, Speeds, can_time_classes, class_speeds
 from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, Run
 from hmpd.measure.figure import read_figure, required_figure
-from hmpd.measure.jobs import Command, Outcome, run_jobs
+from hmpd.measure.jobs import Command, CommandFailed, Outcome, run_jobs
 from hmpd.measure.pauses import without_a_pause
 from hmpd.measure.session import workspace
 from hmpd.model import Decision, Reason
 from hmpd.ports import Policy
 from hmpd.service.daemon import Daemon
 from hmpd.service.manager import Manager, checked_policy
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
 
 RULE = "a rule"
 
@@ -96,12 +100,18 @@ class Comparison:
                 self.rounds.append(runs)
 
     def time_classes(self) -> None:
-        """If hmpd had nothing to go on, find out what timing alone can about the first command."""
+        """If hmpd had nothing to go on, find out what timing alone can. Commands side by side
+        may need each other, so they are not timed apart."""
+        command, *beside = self.commands
         wall_s = min(runs[KERNEL].walls_s[0] for runs in self.rounds)
-        if not self.seen.acted_on and can_time_classes(self.machine, wall_s):
-            rounds = min(len(self.rounds), 2 * ROUNDS)
+        if self.seen.acted_on or beside or not can_time_classes(self.machine, wall_s):
+            return
+        rounds = min(len(self.rounds), 2 * ROUNDS)
+        try:
             with discarding_reports(self._runtime_dir):
-                self.speeds = class_speeds(self.commands[0], self._caller, self.machine, rounds)
+                self.speeds = class_speeds(command, self._caller, self.machine, rounds)
+        except CommandFailed as error:  # the comparison stands
+            log.warning("no speeds by class: %s", printable(str(error).partition("\n")[0]))
 
     def observe(self, arm: str, watch: Watch) -> Policy:
         """One more run, which is watched even if hmpd has no part in it, and so is not timed."""

@@ -25,6 +25,7 @@ CLEAR = 2.0  # standard errors behind the leader, at which a shape is raced no m
 # Between two numbers of threads this near in the log, with speed falling this steeply from the
 # better one, no third can be much better.
 NARROW, STEEP = 0.45, 0.15
+FIRST_STEP = 0.72  # towards fewer threads
 TEST_SHARE, TEST_SHARE_LATER = 0.55, 0.7  # the most of the runs, before and after exploring
 MARGIN = 4.0  # standard errors by which a test should pass, since a race flatters its leader
 RISK = 0.05  # of a false "better": half at the last pair, and half shared by those before
@@ -96,9 +97,9 @@ class Search:
         yield from (shape for shape in self._unexplored() if shape not in tried)
         yield from self._contenders()
         masks = self.candidates.masks()
-        long_shots = [Shape(shape.cpus) for shape in self._challengers()[:1]]
-        long_shots = [shape for shape in long_shots if shape in masks] + self.candidates.long_shots
-        yield from (shape for shape in long_shots if shape not in tried)
+        if challengers := self._challengers():
+            masks = [shape for shape in masks if shape.cpus == challengers[0].cpus]
+        yield from (shape for shape in (*masks, *self.candidates.long_shots) if shape not in tried)
 
     def _unexplored(self) -> Iterator[Shape]:
         candidates, standings = self.candidates, self.standings
@@ -126,9 +127,9 @@ class Search:
                 if abs(span) < NARROW and fall > STEEP * abs(span):
                     continue
                 target = threads * math.exp(span / 2)
-            else:  # the first step is short, and later ones that lead downhill are long
+            else:  # the first step down is short, and those that follow a gain are long
                 descending = any(s.cpus == shape.cpus and (s.threads or 0) > threads for s in tried)
-                target = threads * (0.5 if descending else 0.72) if fewer else threads * 2
+                target = threads * (0.5 if descending else FIRST_STEP) if fewer else threads * 2
             yield min(gap, key=lambda each: abs(math.log((each.threads or 1) / target)))
 
     def _challengers(self) -> list[Shape]:
