@@ -22,7 +22,7 @@ RECHECK_S = 0.03  # between looks at a thread that may prove busy; several of th
 SESSION_BURST, SESSION_REST_S = 4, 4.0
 
 # Searches for threads that woke or stopped get this share of a CPU, over SEARCH_SPAN_S.
-SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.001, 0.00015, 60.0
+SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.0005, 0.00015, 40.0
 # What a step of a search costs outside the part that can be timed, and what an extra wake-up does.
 STEP_S, WAKE_S = 5e-5, 1e-4
 
