@@ -130,7 +130,8 @@ class Episode:
     def _before_set(self, task, cpus):
         """Races are about the process whose mask has just been written, so faults seek it out."""
         self.invariants.before_set(task, cpus)
-        if self.random.random() < 10 / self.calm_calls:
+        waiting = self.faults.about_to_exec in task.process.threads.values()
+        if waiting or self.random.random() < 10 / self.calm_calls:
             self.next_fault, self.target = (
                 self.world.calls + self.random.randint(1, 3),
                 task.process,

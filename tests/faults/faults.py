@@ -28,6 +28,7 @@ class Faults:
             self.become_subreaper: 1,
             self.ignore_children: 1,
             self.exec: 3,
+            self.start_thread_to_exec: 2,
             self.visit_cpus: 4,
             self.runner_starts_bystander: 2,
             self.delete_ledger: 1,
@@ -52,8 +53,12 @@ class Faults:
         ]
         self.happened = set()
         self.daemon_alive = False
+        self.about_to_exec = None
 
     def strike(self, process=None):
+        if process and self.about_to_exec in process.threads.values():
+            self.exec(self.about_to_exec)
+            self.about_to_exec = None
         victims = [t for t in self.world.tasks.values() if t.tid > self.runner.tid]
         victims = [t for t in victims if not t.kernel_thread and process in (None, t.process)]
         if victims and self._deck:
@@ -111,6 +116,10 @@ class Faults:
             # A limit that docs/safety.md states: the leader may have had this very mask.
             task.excused |= task is not leader and leader.chose
             self.world.exec(task, name)
+
+    def start_thread_to_exec(self, task):
+        """It waits for the worst moment: just after hmpd has written a mask in its process."""
+        self.about_to_exec = self.fork(task, thread=True)
 
     def visit_cpus(self, task):
         """Save a mask of hmpd's, go from CPU to CPU, and write it back."""

@@ -82,7 +82,7 @@ class Invariants:
         if process.ppid == self.runner.pid and self._like_an_orphan(process):
             return True
         if process.pid not in (INIT, SHELL, self.runner.pid):
-            planned = any(pin["pid"] == process.pid for pin in self.kernel.recorded())
+            planned = process.pid in self.listed_pids
             return process.kin or planned or self._kin(self.world.processes[process.ppid])
         return False
 
