@@ -7,21 +7,19 @@ cmac.overtaken-3.npz another process's, which a save would have overwritten; the
 cmac.edition         changed by import and reset, so that a running daemon notices
 """
 
-import fcntl
 import logging
 import os
 import re
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from hmpd.errors import HmpdError, InputError
+from hmpd.errors import InputError
 from hmpd.files.model_file import ForeignModel, ModelFile, NewerModel, UnusableModel, encode
+from hmpd.files.state_dir import changing, locked, write_whole
 from hmpd.ports import Policy
 from hmpd.text import printable
 
-LOCK_PATIENCE_S = 5.0
 MAX_OVERTAKEN = 8  # two daemons that share a folder overtake each other at every save
 
 log = logging.getLogger(__name__)
@@ -46,7 +44,7 @@ class ModelStore:
         self._editions[name], self._ours[name] = self._edition(name), None
         try:
             if policy.model() and self.folder.exists():
-                with self._locked():
+                with locked(self.folder):
                     found = self._settle(name, lambda saved: saved.restore(policy))
                     self._ours[name] = _stamp(self.path(name))
                     return found
@@ -73,7 +71,7 @@ class ModelStore:
         if not policy.model():
             return
         data = encode(policy)
-        with self._changing(name):
+        with changing(self.path(name)):
             if self.superseded(policy):
                 _warn(f"{self.path(name)} was imported or reset meanwhile; not saving over it")
                 return
@@ -85,7 +83,7 @@ class ModelStore:
             else:
                 if found and found == _stamp(path) != self._ours.get(name, found):
                     self._keep_overtaken(name)
-                self._write(path, data)
+                write_whole(path, data)
                 self._ours[name] = _stamp(path)
 
     def superseded(self, policy: Policy) -> bool:
@@ -99,10 +97,10 @@ class ModelStore:
         `data` is the file that the policy's model came from, to be kept byte for byte.
         """
         name, data = _name(policy), data or encode(policy)
-        with self._changing(name):
+        with changing(self.path(name)):
             path = self.path(name)
             kept = self._next_aside(name, "replaced") if os.path.lexists(path) else None
-            self._write(path, data, kept)
+            write_whole(path, data, kept)
             self._ours[name] = _stamp(path)
             self._new_edition(name)
             return kept
@@ -111,7 +109,7 @@ class ModelStore:
         """Set aside all that a policy could start from. Returns where it went."""
         if not self.folder.exists():
             return []
-        with self._changing(name):
+        with changing(self.path(name)):
             paths = (*reversed(self.set_aside(name, "foreign")), self.path(name))
             self._new_edition(name)  # first, so that if it fails nothing has changed
             return [p.rename(self._next_aside(name, "reset")) for p in paths if os.path.lexists(p)]
@@ -146,7 +144,7 @@ class ModelStore:
     def _keep_overtaken(self, name: str) -> None:
         """A copy, not a rename, so that a crash never leaves the folder with no model in use."""
         kept = self._next_aside(name, "overtaken")
-        self._write(kept, self.path(name).read_bytes())
+        write_whole(kept, self.path(name).read_bytes())
         log.info("another process has saved meanwhile; its model is kept as %s", kept.name)
         for old in self.set_aside(name, "overtaken")[MAX_OVERTAKEN:]:
             old.unlink()
@@ -164,50 +162,8 @@ class ModelStore:
 
     def _new_edition(self, name: str) -> None:
         """A new file is sign enough, and an empty one can be made on a full disk."""
-        self._write(self.folder / f"{name}.edition", b"")
+        write_whole(self.folder / f"{name}.edition", b"")
         self._editions[name] = self._edition(name)
-
-    def _write(self, path: Path, data: bytes, keep_old_as: Path | None = None) -> None:
-        """Whole or not at all. The lock lets all share one draft, so crashes leave no litter."""
-        draft = self.folder / ".draft"
-        draft.unlink(missing_ok=True)
-        try:
-            with open(draft, "xb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
-                if os.geteuid() == 0:  # the service's user must be able to read what root leaves
-                    owner = self.folder.stat()
-                    with suppress(OSError):
-                        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if keep_old_as:
-                path.rename(keep_old_as)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    @contextmanager
-    def _changing(self, name: str) -> Iterator[None]:
-        try:
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # models name users' programs
-            with self._locked() as folder:
-                yield
-                os.fsync(folder)
-        except OSError as error:
-            raise HmpdError(f"cannot write {self.path(name)}: {error.strerror}") from None
-
-    @contextmanager
-    def _locked(self) -> Iterator[int]:
-        folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            deadline = time.monotonic() + LOCK_PATIENCE_S
-            while not _try_lock(folder):
-                if time.monotonic() > deadline:
-                    raise OSError(0, "another process keeps the folder locked")
-                time.sleep(0.01)
-            yield folder
-        finally:
-            os.close(folder)
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -217,14 +173,6 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _name(policy: Policy) -> str:

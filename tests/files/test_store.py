@@ -140,7 +140,7 @@ def test_what_another_process_saved_meanwhile_is_kept(store, monkeypatch):
 
 
 def test_a_stuck_lock_does_not_hang_the_daemon(store, monkeypatch):
-    monkeypatch.setattr("hmpd.files.store.LOCK_PATIENCE_S", 0.02)
+    monkeypatch.setattr("hmpd.files.state_dir.LOCK_PATIENCE_S", 0.02)
     store.save(abacus(3))
     holder = os.open(store.folder, os.O_RDONLY)
     try:
