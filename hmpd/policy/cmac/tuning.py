@@ -36,7 +36,7 @@ TYPICAL = (0.0, log(2e-3), log(2e-3))  # features of a usual program, where the 
 
 # Learning
 TABLE_SPREAD = (0.05, 0.05, 0.12, 0.11, 0.04)  # log; how far values stray from the coarser table
-TREND_SPREAD = (0.15, 0.2, 0.1, 0.03)  # log; the same for the trend's height and three slopes
+TREND_SPREAD = (0.15, 0.1, 0.07, 0.02)  # log; the same for the trend's height and three slopes
 TREND_SCATTER = 0.15  # log; how far real phases lie from any line
 LARGEST_CLAIM = log(4)  # log; no real speedup is further than this from the capacity ratio
 LARGEST_WEIGHT = 10.0  # log; far beyond any real value, it keeps absurd counters out of the model
@@ -73,6 +73,7 @@ PROBE = 1.0  # worth of finding out whether threads are a team; more than one ex
 LEAST_GAIN = 0.003  # worth; an exchange for less is within the noise
 PAYBACK_S = 30  # a move must earn its cost in this time, a typical phase
 OPTIMISM = 0.7  # deviations for each factor of e in a phase's age: an answer pays for that long
+RECURRING = 0.2  # of a thread's life, that a typical one of its phases fills
 LONG_PHASE_S = 30  # a first phase is expected to last so long; past it, the next two are halved
 TRIAL = 2.5  # the noise of a trial move over that of a reading: it takes two, which may drift
 SETTLED = 0.025  # log; so small a deviation is not worth another move

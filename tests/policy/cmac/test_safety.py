@@ -180,8 +180,21 @@ def test_it_undoes_a_choice_that_harms_a_neighbour_and_says_why():
     )
     watched = watch(mix)
     assert watched.on_big("hog", stop=10) > 0 == watched.on_big("hog", start=10)
-    assert (
-        f"hog (thread 1000): {Why.UNDONE.value}".format(here="big", there="little")
-        in watched.notices
-    )
+    assert f"hog (thread 1000): {Why.UNDONE.value}".format(there="little") in watched.notices
     assert watched.decisions[-1].masks == {}
+
+
+def test_a_change_of_phase_during_an_exchange_does_not_undo_it_for_good():
+    loop, cpus, slow = toy(sizes=(2, 1)).loop, {1: 2, 2: 0, 3: 1}, {1: 0.25, 2: 0.75, 3: 0.1}
+    third_ipc = 1.0
+    for time in range(40):
+        threads = []
+        for tid, cpu in cpus.items():
+            ipc = (third_ipc if tid == 3 else 1) * (slow[tid] if cpu == 2 else 1)
+            counts = {"cycles": SECOND, "instructions": ipc * SECOND}
+            threads.append(thread(tid, cpu, counters={"little" if cpu == 2 else "big": counts}))
+        threads[2] = threads[2]._replace(launcher=True)  # a bystander
+        if (decision := loop.step(Sample(time, 1.0, threads))).masks:
+            cpus[1], cpus[2], third_ipc = cpus[2], cpus[1], 0.2
+        assert not decision.notices
+    assert cpus[1] == 0

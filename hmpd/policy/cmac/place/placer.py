@@ -60,7 +60,7 @@ class Placer:
         worth, factor = objective.worth(threads, bids, bidding)
         claim = load.weight * factor
         worth = claim[:, None] * worth
-        undone = check.update(load, worth, objective.checked)
+        went_back = check.update(load, worth, objective.checked)
         worth += check.credit
 
         toll = max(objective.least_gain, estimates.move_s / tuning.PAYBACK_S)
@@ -80,7 +80,7 @@ class Placer:
         if (moves & together).any() and (together & ~threads.saturated).any():
             held = bidding & ~moves
         reasons |= {
-            Why.UNDONE: undone & moves,
+            Why.UNDONE: went_back | (check.credit[threads.rows, ranks] > toll * claim),
             Why.TEAM: together,
             Why.HELD: held,
             Why.BLIND: ~(moves | estimates.measured),
@@ -91,7 +91,7 @@ class Placer:
             Why.DEMOTED: moves,
         }
         reasons[Why.MASK_HARM] = check.mask_harm > 1
-        news = reasons[Why.UNDONE] | (reasons[Why.MASK_HARM] & ~harmed)
+        news = went_back | (reasons[Why.MASK_HARM] & ~harmed)
         at_stake = downward or (in_play & (threads.rank > 0)).any()
         counted = in_play & at_stake & (contested | (threads.busy_s < tuning.COUNT_S))
         attention = self._pacing.update(load, bool(moves.any()), counted)
