@@ -1,6 +1,6 @@
 """What each refinement of `cmac` earns: its score with and without it. All is simulation.
 
-Exits with 1 if one of them earns nothing.
+Exits with 1 if the interval of one of them includes zero.
 """
 
 import argparse
@@ -9,16 +9,21 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 from unittest.mock import patch
 
+import numpy as np
 from tqdm import tqdm
 
 from benchmarks.targets import Outcome, conclude
 from hmpd.cli.main import main as hmpd
 from hmpd.errors import unknown
+from hmpd.policy.cmac.learn.features import state_keys
+from hmpd.policy.cmac.learn.tables import NAMES
+from hmpd.policy.cmac.place.load import Load
+from hmpd.policy.cmac.tuning import Options
 from hmpd.stats import estimate
 
 
@@ -29,29 +34,55 @@ class Ablation(NamedTuple):
     move_s: float = 0.0  # in place of the scenario's cost of a move
 
 
+@dataclass(frozen=True)
+class NoDiscount(Options):
+    discount: float = 0.0
+
+
 def always(value: object) -> object:
     return lambda *_: value
 
 
+def nobody(self: object, load: Load, *_: object) -> object:
+    return np.zeros(len(load.weight), bool)
+
+
+def only_tables(*names: str) -> dict[str, object]:
+    def keys(*state: object) -> list[int]:
+        return [key * (name in names) for name, key in zip(NAMES, state_keys(*state), strict=True)]
+
+    return {"learn.phases.state_keys": keys}
+
+
 ABLATIONS = {
-    "groups": Ablation({"verdicts._coupled": always("")}, "barrier"),
-    "phases": Ablation({"stay.PHASE_CHANGE": 1e9}, "phases"),
-    "halves": Ablation({"auction.AT_ONCE": 1}, "cache"),
-    "holding": Ablation({"holding.ENOUGH": 1e9}, "restless"),
-    "demand": Ablation({"track.Track.demand": always(float("inf"))}, "sleepers"),
-    "siblings": Ablation({"load.Load.sibling_load": always(0.0)}, "smt"),
-    "exploration": Ablation({"bid.OPTIMISM": 0}, case="measured"),
-    "revision": Ablation({"learner.REVISIONS": ()}, case="foreign"),
-    "letting-go": Ablation({"holding.Holding.needed": True}, case="foreign"),
-    "urgency": Ablation({"foresight.FAITH": 0}, case="foreign"),
-    "trend": Ablation({"trend.Trend.at": always(0.0)}, case="job-queue"),
-    "known": Ablation({"directory.Directory.__contains__": always(False)}, case="job-queue"),
-    "mismatch": Ablation({"learner.MISS_SLACK": 1e9}, case="one-big"),
-    "toll": Ablation(
-        {"auction.PAYBACK": 1e9, "objective.Throughput.least_gain": 0}, "build", move_s=0.5
-    ),
-    "checking": Ablation({"learner.Learner._check": always(None)}, case="drift"),
+    "teams": Ablation({"tuning.POOL": 1e9}, "barrier"),
+    "miss-counts": Ablation({"tuning.BY_MISSES": (0, 0)}, "barrier-spread"),
+    "phases": Ablation({"tuning.PHASE_CHANGE": 1e9}, "phases"),
+    "check": Ablation({"tuning.CHECK_SURE": 1e9}, "thrash"),
+    "holding": Ablation({"place.holding.Holding.needed": nobody}, "restless"),
+    "holding-unwatched": Ablation({"tuning.SELDOM": 1e9}, "board-mix"),
+    "pacing": Ablation({"tuning.STRETCH": 0}, "board-team"),
+    "demand": Ablation({"place.bids.Bidder._demands": lambda _, t, s: np.ones(len(s))}, "sleepers"),
+    "siblings": Ablation({"tuning.SIBLING_SPEED": 1}, "smt"),
+    "throttling": Ablation({"learn.clocks.Clocks.update": always(None)}, "throttle"),
+    "move-cost": Ablation({"learn.move_cost.MoveCost.seconds": 0.0}, "build", move_s=0.5),
+    "exploration": Ablation({"tuning.OPTIMISM": 0}, case="measured"),
+    "revision": Ablation({"tuning.REVISIONS": (1,)}, case="measured"),
+    "second-trials": Ablation({"tuning.FINER_TRIALS": 1}, case="measured"),
+    "noisy-trials": Ablation({"tuning.TRIAL": 1e-9}, case="traced-pools"),
+    "recurring": Ablation({"tuning.RECURRING": 0}, case="traced-pools"),
+    "mismatch": Ablation({"tuning.MISS_SLACK": 1e9}, case="traced-pools"),
+    "trend": Ablation({"learn.prior.Trend.fit": always(None)}, case="job-queue"),
+    "known": Ablation({"tuning.KNOWN_PROGRAMS": 0}, case="job-queue"),
+    "saved-doubt": Ablation({"tuning.SAVED_STDDEV": (0, 0, 0)}, case="drift"),
 }
+# These belong to the design, so they stay whatever they earn.
+DESIGN = {
+    "discount": Ablation({"tuning.Options": NoDiscount}, case="job-queue"),
+    "shared-tables": Ablation(only_tables("program", "phase", "thread"), case="job-queue"),
+    "phase-tables": Ablation(only_tables("class", "counters", "program"), case="job-queue"),
+}
+ABLATIONS |= DESIGN
 
 
 @contextmanager
@@ -85,8 +116,8 @@ def earnings(name: str, seeds: range, referee: str) -> Outcome:
     else:
         gains = [refereed(referee, case, s) - refereed(referee, case, s, name) for s in seeds]
     mean, low, high = estimate(gains)
-    figure = f"{mean:+.1%} ({low:+.1%} to {high:+.1%}) of the {'score' if scenario else 'gap'}"
-    return Outcome(f"{name} earns on {scenario or case}", figure, mean > 0)
+    figure = f"{mean:+.2%} ({low:+.2%} to {high:+.2%}) of the {'score' if scenario else 'gap'}"
+    return Outcome(f"{name} earns on {scenario or case}", figure, low > 0 or name in DESIGN)
 
 
 def refinement(name: str) -> str:

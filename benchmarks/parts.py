@@ -30,7 +30,7 @@ from hmpd_sim.scenario import Chip
 
 DECISIONS = 60  # from a blank model, so that exploring is paid for too
 INTERVALS = 1000
-MOST_DECISION_S = 2e-3
+MOST_DECISION_S = 1e-3
 MOST_GROWTH = 15
 LEAST_INTERVALS_A_SECOND = 2000
 

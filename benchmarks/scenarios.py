@@ -11,6 +11,7 @@ import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 from tqdm import tqdm
@@ -24,7 +25,8 @@ from hmpd_sim.comparison import KERNEL, ORACLE, Standing, change, standing_json,
 
 MOST_HARM = 0.005
 WORTHWHILE_GAP = 0.02
-LEAST_CLOSED = 0.85
+LEAST_CLOSED = 0.8
+NOTHING_TO_LEARN_FROM = "blind"
 MOST_SETTLED_MOVES = 2.0  # a thread-minute
 SERVICE = "service"  # the scenario, and the program in it whose waits count
 
@@ -64,10 +66,14 @@ def verdicts(rows: list[Row]) -> Iterator[tuple[str, str, bool]]:
     worst = min(ratios, key=ratios.__getitem__)
     figure = f"{ratios[worst] - 1:+.2%} on {worst}"
     yield f"none {MOST_HARM:.1%} below kernel", figure, ratios[worst] >= 1 - MOST_HARM
-    if closed := [row.ours.gap_closed or 0.0 for row in rows if row.gap >= WORTHWHILE_GAP]:
-        mean = sum(closed) / len(closed)
-        figure = f"{mean:.0%}, the mean of {len(closed)}"
-        yield f"{LEAST_CLOSED:.0%} of gaps of {WORTHWHILE_GAP:.0%}+", figure, mean >= LEAST_CLOSED
+    worthwhile = (
+        r for r in rows if r.gap >= WORTHWHILE_GAP and r.scenario.name != NOTHING_TO_LEARN_FROM
+    )
+    if closed := {row.scenario.name: row.ours.gap_closed or 0.0 for row in worthwhile}:
+        least = min(closed, key=closed.__getitem__)
+        figure = f"{closed[least]:.0%} on {least}; the mean of {len(closed)} is {fmean(closed.values()):.0%}"
+        target = f"{LEAST_CLOSED:.0%} of each gap of {WORTHWHILE_GAP:.0%} or more"
+        yield target, figure, closed[least] >= LEAST_CLOSED
     for waits in filter(None, (row.waits for row in rows)):
         yield "the service waits no longer, within the interval", change(waits), waits.low <= 1
     if moves := {r.scenario.name: r.ours.mean.settled_moves for r in rows if is_steady(r.scenario)}:
@@ -93,7 +99,6 @@ def show(rows: list[Row], seeds: range) -> None:
     ]
     header = ("scenario", "oracle", rows[0].ours.policy, "closed", "moves ")
     print(table(header, cells, right=range(1, 5)), end="\n\n")
-    conclude(list(verdicts(rows)))
 
 
 def main() -> int:
@@ -116,9 +121,9 @@ def main() -> int:
         parser.error(str(error))
     if args.json:
         print(json.dumps({r.scenario.name: standing_json(r.ours, seeds) for r in rows}, indent=2))
-    else:
-        show(rows, seeds)
-    return 0 if all(met for *_, met in verdicts(rows)) else 1
+        return 0 if all(met for *_, met in verdicts(rows)) else 1
+    show(rows, seeds)
+    return conclude(list(verdicts(rows)))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class Bidder:
         horizon_s = np.maximum(2 * estimates.phase_s, later_s)
         optimism = self._optimism * np.log(horizon_s) * (estimates.phase_s > 0)
         # How far one more move would shift the estimate: not far, if the readings are noisy.
-        coarse = np.where(estimates.phase_s > tuning.LONG_PHASE_S, 0.5, 1)[:, None]
+        coarse = np.where(estimates.phase_s > tuning.LONG_PHASE_S, tuning.FINER_TRIALS, 1)[:, None]
         noise = coarse * tuning.TRIAL * estimates.noise[:, None]
         shift = estimates.stddev**2 / np.hypot(estimates.stddev, noise) - coarse * tuning.SETTLED
         slower = np.minimum(speed, speed[threads.here][:, None])
