@@ -71,7 +71,8 @@ def verdicts(rows: list[Row]) -> Iterator[tuple[str, str, bool]]:
     )
     if closed := {row.scenario.name: row.ours.gap_closed or 0.0 for row in worthwhile}:
         least = min(closed, key=closed.__getitem__)
-        figure = f"{closed[least]:.0%} on {least}; the mean of {len(closed)} is {fmean(closed.values()):.0%}"
+        mean = fmean(closed.values())
+        figure = f"{closed[least]:.0%} on {least}; the mean of {len(closed)} is {mean:.0%}"
         target = f"{LEAST_CLOSED:.0%} of each gap of {WORTHWHILE_GAP:.0%} or more"
         yield target, figure, closed[least] >= LEAST_CLOSED
     for waits in filter(None, (row.waits for row in rows)):
