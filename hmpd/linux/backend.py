@@ -82,15 +82,18 @@ class LinuxBackend(Backend):
         self.count(self._listed)
         return sample
 
-    def measure(self) -> Sample:
-        """A sample that opens no counters, for a caller who then chooses them with `count`."""
+    def measure(self, least_demand: float = 0) -> Sample:
+        """A sample that opens no counters, for a caller who then chooses them with `count`.
+
+        It leaves out the threads that want less of a CPU than this, and have not been busy lately.
+        """
         kernel, keeper = self._kernel, self._keeper
         began_ns, self._now_ns = self._now_ns, kernel.now_ns()
         slept_ns, self._suspended_ns = self._suspended_ns, kernel.suspended_ns()
         earlier, self._totals = self._totals, kernel.totals()
         progress = self._progress() if self._progress else {}
         keep = keeper.held.keys() | keeper.setbacks.keys()
-        processes, ended = self._scanner.scan(self._now_ns, self._totals.forks, keep)
+        processes, ended = self._scanner.scan(self._now_ns, self._totals.forks, keep, least_demand)
         if gap := self._suspended_ns - slept_ns > _SUSPEND_NS:
             self.counters.reset()
         self._follow_hotplug()

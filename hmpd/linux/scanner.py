@@ -62,6 +62,7 @@ class Scanner:
         self._scanned_ns = self._now_ns = now_ns
         self._ended: set[int] = set()
         self._keep: Collection[int] = ()
+        self._least_demand = 0.0
         self._processes: dict[int, Process] = {}
         self._active: dict[int, Process] = {}
         self.clocks = self._read_clocks(scope.members())
@@ -70,10 +71,10 @@ class Scanner:
                 if leader := kernel.stat(pid, pid):
                     self._begin_late(self._meet(pid, leader), 0)
 
-    def scan(self, now_ns: int, forks: int, keep: Collection[int]) -> Scan:
+    def scan(self, now_ns: int, forks: int, keep: Collection[int], least_demand: float) -> Scan:
         """Bring the threads in view up to date. Those in `keep` stay in view, however quiet."""
         self._scanned_ns, self._now_ns = self._now_ns, now_ns
-        self._ended, self._keep = set(), keep
+        self._ended, self._keep, self._least_demand = set(), keep, least_demand
         earlier = self.clocks
         self.clocks = self._read_clocks(earlier if forks == self._forks else self._scope.members())
         self._forks = forks
@@ -202,7 +203,7 @@ class Scanner:
         if self._is_new(process.leader):  # most are gone by the next sample
             stirred = stat.state == "R" and self._now_ns - stat.start_ns >= _START_UP_NS + TICK_NS
         else:
-            stirred = stat.state == "R" or bool(thread.run_ns or thread.wait_ns)
+            stirred = stat.state == "R" or thread.demand > self._least_demand
         if stirred or thread.busy_until_ns > self._now_ns or tid in self._keep:
             process.in_view[tid] = thread
         return run_ns

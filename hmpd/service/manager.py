@@ -26,6 +26,8 @@ from hmpd.text import printable
 
 log = logging.getLogger(__name__)
 
+LEAST_DEMAND = 0.02  # of a CPU; describing a lighter thread would cost more than it tells a policy
+
 
 def checked_policy(settings: Settings, scoped: bool) -> Policy:
     """A blank policy for this machine. Raises InputError, and touches nothing, if none can be."""
@@ -80,7 +82,8 @@ class Manager:
         return self.loop.policy.machine
 
     def step(self) -> Decision:
-        sample = self.orders.mark(self.backend.measure())
+        ordered = self.loop.rules.acts or self.orders.pins  # orders apply to light threads too
+        sample = self.orders.mark(self.backend.measure(0 if ordered else LEAST_DEMAND))
         if self.backend.machine != self.machine:
             log.info("the CPUs have changed", extra={"HMPD_EVENT": "hotplug"})
             self._renew_policy()

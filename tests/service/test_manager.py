@@ -42,7 +42,7 @@ class Backend:
     def __init__(self, settings):
         self.machine, self.masks = machine_of(2, 2), {}
 
-    def measure(self):
+    def measure(self, least_demand):
         return Sample(0.0, 1.0, [thread(1, 0)])
 
     def count(self, tids, most_turns=None):

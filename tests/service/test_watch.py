@@ -223,6 +223,17 @@ def test_only_the_threads_that_the_policy_asks_for_are_counted(tmp_path):
     assert (counters.available, counters.problem, counters.counted) == (True, None, 0)
 
 
+@pytest.mark.parametrize(("rules", "listed"), [((), False), ((ENCODER,), True)])
+def test_a_light_thread_is_described_only_if_a_rule_might_place_it(tmp_path, rules, listed):
+    bench = Bench(tmp_path, *rules)
+    light = bench.start("encoder", busy=False)
+    for _ in range(3):
+        bench.world.advance(10**9)
+        light.run_ns = light.process.clock_ns = light.run_ns + 10**7
+        sample = bench.manager.step().sample
+    assert bool(sample.threads) == listed
+
+
 def test_this_kernels_load_average_shows_a_new_process():
     load = LoadAverage()
     before = load.read()
