@@ -61,3 +61,12 @@ def test_the_last_of_many_teams_is_tried_too():
     idlers = {"program": "mild", "threads": 2, "copies": 5, "sync": "spin"}
     mix = scenario(idlers, team(2, start_s=2), chip=chip("10-11", "0-9"), program=PROGRAMS)
     assert watch(mix).on_big("worker", start=60) == 1
+
+
+@pytest.mark.parametrize("counters", PMUS)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_team_that_cannot_be_united_takes_no_core_from_others(counters, seed):
+    mix = scenario(team(3), "mild", chip=chip("2-3", "0-1"), program=PROGRAMS, counters=counters)
+    ours = run(mix, "cmac", seed)
+    assert ours.score >= 0.995 * run(mix, "kernel", seed).score
+    assert ours.moves <= 6

@@ -40,8 +40,10 @@ class Teams:
         )
         for number, process in enumerate(processes):
             (rows,) = (self.together & (threads.process == process)).nonzero()
-            # With no hint of a team, what its threads would gain as a pool counts too.
-            own = offers[rows] * (odds[rows[0]] <= 0)
+            # With no hint of a team, they keep the seats that a pool would, but win none that way.
+            own = (offers[rows] - claim[rows, None] * bids.bonus[rows]) * (odds[rows[0]] <= 0)
+            if not self._load.outranks[rows].any():
+                own = np.minimum(own, own[np.arange(len(rows)), threads.rank[rows], None])
             plans = [own + claim[rows].sum() * plan for plan in self._plans(bids, rows)]
             offers[rows] = plans[0]
             if number == self._turn % len(processes) and estimates.measured[rows].any():
