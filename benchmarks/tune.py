@@ -78,16 +78,17 @@ def sweep(args: argparse.Namespace) -> Iterator[Outcome]:
     tune = [*confined, *HMPD, "tune", "--dry-run", "--json"]
     tune += [*(("--classes", classes) if classes else ()), "--", *command]
     sweep_s, winner = _swept(confined, command, [PLAIN, *candidates.all()])
-    shares, same = [], 0
+    shares, runs, same = [], [], 0
     for _ in range(args.repeats):
         seconds, output = _timed(tune)
         shares.append(seconds / sweep_s)
+        runs.append(json.loads(output)["runs"])
         same += _threads_and_cpus(shape_of(json.loads(output)["best"] or {}), cpus) == (
             _threads_and_cpus(winner, cpus)
         )
     figure = (
         f"the same in {same} of {args.repeats}, in {min(shares):.0%} to {max(shares):.0%} "
-        f"of {sweep_s:.0f} s"
+        f"of {sweep_s:.0f} s, with {min(runs)} to {max(runs)} runs"
     )
     yield Outcome(target, figure, same == args.repeats and median(shares) <= MOST_OF_SWEEP)
 

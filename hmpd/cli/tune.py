@@ -4,9 +4,7 @@ import argparse
 import json
 import logging
 import math
-
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
+import sys
 
 from hmpd.cli.measuring import add_figure_and_output, check_count, figure_from
 from hmpd.cli.options import add_daemon_options, log_to_stderr, settings_from
@@ -79,17 +77,18 @@ def _task(args: argparse.Namespace) -> Task:
 
 
 def _play(session: Tuning) -> None:
+    if not sys.stderr.isatty():
+        return session.play()
+    from tqdm import tqdm  # slow to import
+
     search = session.search
-    with (
-        tqdm(total=search.max_runs, bar_format=BAR, leave=False, disable=None, smoothing=0) as bar,
-        logging_redirect_tqdm(),
-    ):
+    with tqdm(total=search.max_runs, bar_format=BAR, leave=False, smoothing=0) as bar:
 
         def announce(shape: Shape) -> None:
             bar.update(len(search.runs) - bar.n)
             bar.set_description_str(f"{'confirming, ' * bool(search.finalist)}{shape}")
 
-        session.play(announce)
+        return session.play(announce)
 
 
 def _remember(session: Tuning, store: ShapeStore, args: argparse.Namespace) -> str | None:

@@ -100,10 +100,10 @@ def test_the_verdict_rests_on_fresh_runs_in_alternating_order():
 
 
 def test_a_clear_loser_is_stopped_and_gets_no_second_run():
-    search = tuned(BOARD, lambda shape: 100 * TEAM.seconds(shape))
-    [run] = [run for run in search.runs if run.shape == shape("4-7", 4)]
+    search = tuned(BOARD, lambda each: 99 if each == shape("0-3", 4) else 10)
+    [run] = [run for run in search.runs if run.shape == shape("0-3", 4)]
     assert run.ending is Ending.SLOW
-    assert run.wall_s < 1.6 * 25
+    assert run.wall_s == pytest.approx(15, abs=0.5)
 
 
 def test_one_disturbed_run_does_not_hide_the_winner():

@@ -25,6 +25,7 @@ CLEAR = 2.0  # standard errors behind the leader, at which a shape is raced no m
 # Between two numbers of threads this near in the log, with speed falling this steeply from the
 # better one, no third can be much better.
 NARROW, STEEP = 0.45, 0.15
+CLIFF = 0.25  # so great a fall on adding CPUs is their fault, however few are used
 FIRST_STEP = 0.72  # towards fewer threads
 TEST_SHARE, TEST_SHARE_LATER = 0.55, 0.7  # the most of the runs, before and after exploring
 MARGIN = 4.0  # standard errors by which a test should pass, since a race flatters its leader
@@ -96,10 +97,14 @@ class Search:
         tried = self.standings.tried
         yield from (shape for shape in self._unexplored() if shape not in tried)
         yield from self._contenders()
-        masks = self.candidates.masks()
-        if challengers := self._challengers():
-            masks = [shape for shape in masks if shape.cpus == challengers[0].cpus]
-        yield from (shape for shape in (*masks, *self.candidates.long_shots) if shape not in tried)
+        long_shots = [*self.candidates.masks(), *self.candidates.long_shots]
+        for leader in self._challengers()[:1]:
+            if (
+                self.standings.lead(leader, PLAIN) > CLEAR
+                and leader.cpus in self.candidates.sets[:-1]
+            ):
+                long_shots = [Shape(leader.cpus)]  # the classes are evidently in the right order
+        yield from (shape for shape in long_shots if shape not in tried)
 
     def _unexplored(self) -> Iterator[Shape]:
         candidates, standings = self.candidates, self.standings
@@ -124,7 +129,8 @@ class Search:
             if beyond := side[len(gap) :]:
                 span = math.log((beyond[0].threads or 1) / threads)
                 fall = standings.level(shape) - standings.level(beyond[0])
-                if abs(span) < NARROW and fall > STEEP * abs(span):
+                cliff = not fewer and beyond[0].cpus != shape.cpus and fall > CLIFF
+                if cliff or (abs(span) < NARROW and fall > STEEP * abs(span)):
                     continue
                 target = threads * math.exp(span / 2)
             else:  # the first step down is short, and those that follow a gain are long
@@ -169,7 +175,7 @@ class Search:
             return math.inf
         best_s = standings.wall_s(standings.ranked()[0])
         if self._by_time:
-            return best_s * (1.4 + 3 * standings.noise) + 0.1
+            return best_s * (1.4 + 3 * standings.noise) + 0.05
         return 4 * max(best_s, standings.wall_s(PLAIN)) + 1
 
     def _choose_finalist(self) -> Shape | None:
