@@ -37,7 +37,7 @@ class Summary:
         how = "with no shape" if shape == PLAIN else f"with {shape}"
         yield f"the command ran for {result.wall_s:.2f} s, {how}"
         if not result.managed:
-            yield "there was nothing to place, so the learner was not loaded"
+            yield "nothing was worth placing, so the learner was not loaded"
             return
         yield f"threads were moved {self._moves} time{'s' * (self._moves != 1)}"
         if not self._counted:
