@@ -19,7 +19,7 @@ RECHECK_S = 0.03  # between looks at a thread that may prove busy; several of th
 
 # Changes that nothing singles out are rationed by session, so that a build, or a script that
 # starts one short job after another, costs one sample in SESSION_REST_S.
-SESSION_BURST, SESSION_REST_S = 4, 4.0
+SESSION_BURST, SESSION_REST_S = 2, 4.0
 
 # Searches for threads that woke or stopped get this share of a CPU, over SEARCH_SPAN_S.
 SEARCH_SHARE, IDLE_SEARCH_SHARE, SEARCH_SPAN_S = 0.0005, 0.00015, 40.0
@@ -115,6 +115,8 @@ class Watch:
         manager, (kind, tid, stat) = self._manager, change
         if kind is Kind.STARTED and tid in manager.decision.masks:
             return
+        if kind in (Kind.SLEPT, Kind.ENDED) and len(manager.decision.sample.threads) < 2:
+            return  # no other thread could use its core
         if self.sample_at <= now or self._singled_out(change):
             due_at = now
         elif manager.loop.audit.in_trial:  # an early sample would spoil it

@@ -138,6 +138,14 @@ def test_a_busy_threads_leaving_ends_the_interval(tmp_path, how):
     assert busy_in(bench.run(0.3)[-1:]) == {stays.tid}
 
 
+def test_the_last_busy_threads_leaving_needs_no_sample(tmp_path):
+    bench = Bench(tmp_path)
+    job = bench.start("job")
+    bench.run(8)
+    bench.world.exit(job)
+    assert not bench.run(1)
+
+
 def test_short_processes_that_sleep_cause_no_sample(tmp_path):
     bench = Bench(tmp_path)
     for _ in range(400):
