@@ -103,9 +103,9 @@ def test_the_trend_carries_over_to_a_phase_unlike_any_seen():
         features = np.array([[log(ipc), np.nan, np.nan] for ipc in ipcs])
         return trend_inputs(features, np.full(len(ipcs), PER_CYCLE))
 
-    trend, seen = Trend(np.zeros((2, 2, 4)), np.zeros((2, 2, 4, 4))), [0.3, 0.5, 0.8, 1.3, 2.0] * 6
-    down = np.zeros(30, int), np.ones(30, int)
-    trend.fit(phases(*seen), down, -0.4 * np.log(seen), np.zeros(30))
+    trend, seen = Trend(np.zeros((2, 2, 4)), np.zeros((2, 2, 4, 4))), [0.3, 0.5, 0.8, 1.3, 2.0] * 24
+    down = np.zeros(120, int), np.ones(120, int)
+    trend.fit(phases(*seen), down, -0.4 * np.log(seen), np.zeros(120))
     assert trend.at(phases(4), (0, 1)) == pytest.approx(-0.4 * log(4), rel=0.1)
 
 

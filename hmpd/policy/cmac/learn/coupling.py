@@ -25,10 +25,10 @@ class Coupling:
             return np.zeros(len(rates)), np.zeros(len(rates), bool)
         member = threads.busy & (threads.count(threads.busy) > 1)
         self._note_moves(threads, member, change)
-        tireless = member & threads.saturated
-        ahead = tireless & (threads.rank < threads.most(threads.rank, tireless))
+        sleepless = member & threads.saturated
+        ahead = sleepless & (threads.rank < threads.most(threads.rank, sleepless))
         if ahead.any():
-            self._note_misses(threads, ahead, tireless & ~ahead)
+            self._note_misses(threads, ahead, sleepless & ~ahead)
         odds = self._by_moves + self._by_misses
         return odds, ahead & (odds > tuning.POOL)
 

@@ -22,40 +22,20 @@ class Check:
         self._ranks, self._stakes, self._level = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
         self._stood_s = self._promised = 0.0
 
-    def update(self, load: Load, worth: Floats, wanted: bool) -> Bools:
+    def update(self, load: Load, worth: Floats, may_undo: bool) -> Bools:
         """`worth` is by thread and class. Returns the threads that rightly went back."""
-        threads, estimates, moved = load.threads, load.estimates, load.threads.moved
-        kept, stirred = np.exp(-threads.seconds / tuning.RETRY_S), moved.any()
-        rate, running, masked = threads.carry(self._before, np.nan).T
-        self._before = np.array([estimates.rate, threads.running, load.masked]).T
-        ratio, noise = estimates.rate / rate, tuning.CHECK_SURE * 2**0.5 * estimates.noise
-        changed = abs(np.log(ratio)) > noise
-        # Only a program's own reports can show that a mask, on the same class, slows it.
-        toggled = estimates.reported & (masked != load.masked) & ~moved & (ratio > 0)
-        harm, lost = threads.carry(self.mask_harm, 0), np.log(ratio) * (1 - 2 * load.masked)
-        slowed = lost > np.maximum(noise / 2, tuning.MASK_HARM)
-        self.mask_harm = np.where(toggled, slowed * (harm + 1), harm * kept)
-
-        self.credit, self._level = (
-            threads.carry(self.credit, 0) * kept,
-            threads.carry(self._level, 1),
-        )
+        threads, kept = load.threads, np.exp(-load.threads.seconds / tuning.RETRY_S)
         self._ranks, self._stakes = threads.carry(self._ranks, 0), threads.carry(self._stakes, 0)
-        self._stood_s = 0 if stirred else self._stood_s + threads.seconds
-        if stirred:  # where no work was counted, a longer queue still shows
-            speeds = (
-                estimates.speed[threads.here] / estimates.speed[threads.rows, threads.rank_before]
-            )
-            guessed = np.where(running > 0, speeds * threads.running / running, 1)
-            self._level *= np.where(ratio > 0, ratio, guessed)
-        # A new load or phase makes the best placement a thing of the past.
-        loss = self._stakes @ (1 - self._level) * (load.steady and (stirred or not changed.any()))
+        noise = tuning.CHECK_SURE * 2**0.5 * load.estimates.noise
+        loss = self._measure(load, noise, kept)
         # Going back must bring at least half of what it promised, or its credit is withdrawn.
-        given, self._given = threads.carry(self._given, 0), np.zeros_like(self.credit)
-        confirmed: Bools = given.any(axis=1) & (-loss > self._promised / 2)
-        self.credit += (confirmed[:, None] - 1) * given * kept
-        sure = loss > np.linalg.norm(self._stakes * noise)
-        due = wanted and sure and self._stood_s >= tuning.CHECK_S
+        given = threads.carry(self._given, 0)
+        confirmed: Bools = (given.sum(axis=1) > 0) & (-loss > self._promised / 2)
+        self.credit = (threads.carry(self.credit, 0) - given * ~confirmed[:, None]) * kept
+        self._given = np.zeros_like(given)
+        self._stood_s = 0 if threads.moved.any() else self._stood_s + threads.seconds
+        due = may_undo and self._stood_s >= tuning.CHECK_S
+        due = due and bool(loss > np.linalg.norm(self._stakes * noise))
         if due and (back := (self._ranks != threads.rank) & threads.busy).any():
             believed, self._promised = worth + self.credit, loss
             gain = (believed[threads.here] - believed[threads.rows, self._ranks]) @ back
@@ -65,3 +45,23 @@ class Check:
             self._ranks, self._stakes = threads.rank, worth[threads.here] * threads.busy
             self._level[:] = 1
         return confirmed
+
+    def _measure(self, load: Load, noise: Floats, kept: float) -> float:
+        """How much less work is done than in the best placement; 0 if that cannot be known."""
+        threads, estimates, speed = load.threads, load.estimates, load.estimates.speed
+        rate, running, masked = threads.carry(self._before, np.nan).T
+        self._before = np.array([estimates.rate, threads.running, load.masked]).T
+        change, self._level = np.log(estimates.rate / rate), threads.carry(self._level, 1)
+        # Only a program's own reports can show that a mask, on the same class, slows it.
+        toggled = estimates.reported & (masked != load.masked) & ~threads.moved
+        toggled &= np.isfinite(change)
+        slowed = np.where(load.masked, -change, change) > np.maximum(noise / 2, tuning.MASK_HARM)
+        harm = threads.carry(self.mask_harm, 0)
+        self.mask_harm = np.where(toggled, slowed * (harm + 1), harm * kept)
+        if stirred := threads.moved.any():  # where no work was counted, a longer queue still shows
+            speedup = speed[threads.here] / speed[threads.rows, threads.rank_before]
+            guessed = np.where(running > 0, speedup * threads.running / running, 1)
+            self._level *= np.where(np.isnan(change), guessed, np.exp(change))
+        # A new load or phase makes the best placement a thing of the past.
+        current = load.steady and (stirred or not (abs(change) > noise).any())
+        return float(self._stakes @ (1 - self._level)) if current else 0.0

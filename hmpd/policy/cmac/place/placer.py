@@ -34,10 +34,8 @@ class Placement(NamedTuple):
 
 class Placer:
     def __init__(self, machine: Machine, settings: Settings, options: tuning.Options) -> None:
-        # A little less than whole intervals, which never last exactly as long as configured.
-        self._patience_s = (options.patience - 0.1) * (
-            interval_s := max(1, settings.daemon.interval)
-        )
+        interval_s = max(1, settings.daemon.interval)
+        self._patience_s = (options.patience - 0.1) * interval_s  # real intervals vary a little
         self._machine, self._load = machine, Load(machine)
         self._screening, self._bidder = Screening(self._patience_s), Bidder(options.exploration)
         self._objective = OBJECTIVES[settings.learning.objective](machine, settings)
@@ -74,7 +72,7 @@ class Placer:
         moves, together, up = ranks != threads.rank, self._teams.together, ranks < threads.rank
         rival = worth[:, 0] if objective.opposes_kernel else worth.min(axis=1)
         held = self._holding.needed(load, ranks, contested) | objective.opposes_kernel
-        held &= bidding & ~moves
+        held &= bidding & ~moves & (check.mask_harm < 0.5)  # a release confirms or clears a harm
         held &= (worth[threads.here] > rival) | (together & (ranks == 0))
         # While a team moves, the kernel would take the cores of its sleeping members for spare.
         if (moves & together).any() and (together & ~threads.saturated).any():
@@ -95,7 +93,7 @@ class Placer:
         at_stake = downward or (in_play & (threads.rank > 0)).any()
         counted = in_play & at_stake & (contested | (threads.busy_s < tuning.COUNT_S))
         attention = self._pacing.update(load, bool(moves.any()), counted)
-        masked, told = ((rows.nonzero()[0].tolist()) for rows in (moves | held, news))
+        masked, told = np.flatnonzero(moves | held).tolist(), np.flatnonzero(news).tolist()
         return Placement(ranks, masked, reasons, told, self._teams.too_many, attention)
 
     def _reachable(self, threads: Threads, bidding: Bools) -> Bools:

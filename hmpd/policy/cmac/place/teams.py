@@ -20,30 +20,27 @@ class Teams:
     def place(self, bids: Bids, claim: Floats, offers: Floats, solve: Solve) -> Ints:
         """Every team keeps its pace, and each in turn tries that of all members on each class."""
         threads, estimates = self._load.threads, self._load.estimates
-        odds, tireless = estimates.coupling, threads.saturated
-        workers = threads.count(tireless) * tireless
+        odds, sleepless = estimates.coupling, threads.saturated
+        workers = threads.count(sleepless) * sleepless
         self._spinning = self.together = (workers > 1) & (odds > tuning.POOL)
         self.too_many = workers * (self._spinning & (workers > self._load.cores[0]))
         if not threads.any_peers:
             return solve(offers)[0]
-        member = threads.busy & (threads.count(threads.busy) > 1) & (threads.count(tireless) > 0)
-        self._parted = (
-            threads.count(member & (threads.rank < threads.most(threads.rank, tireless))) > 0
-        )
+        member = threads.busy & (threads.count(threads.busy) > 1) & (threads.count(sleepless) > 0)
+        ahead = member & (threads.rank < threads.most(threads.rank, sleepless))
+        self._parted = threads.count(ahead) > 0
         # Only parting them can show that they are a pool. If not, the next interval undoes it.
         on_trial = ~self._parted & (odds < tuning.TEAM) & (threads.count(estimates.measured) > 1)
         self.together = member & (odds > tuning.POOL) & ~on_trial
-        processes, self._turn, trials = (
-            np.unique(threads.process[self.together]),
-            self._turn + 1,
-            [],
-        )
+        processes, trials = np.unique(threads.process[self.together]), []
+        self._turn += 1
         for number, process in enumerate(processes):
             (rows,) = (self.together & (threads.process == process)).nonzero()
-            # With no hint of a team, they keep the seats that a pool would, but win none that way.
-            own = (offers[rows] - claim[rows, None] * bids.bonus[rows]) * (odds[rows[0]] <= 0)
+            # In case they are a pool, they keep the seats that one would. Only priority wins more.
+            own = offers[rows] - claim[rows, None] * bids.bonus[rows]
             if not self._load.outranks[rows].any():
-                own = np.minimum(own, own[np.arange(len(rows)), threads.rank[rows], None])
+                here = own[np.arange(len(rows)), threads.rank[rows], None]
+                own = np.minimum(own, here) * (odds[rows[0]] <= 0)
             plans = [own + claim[rows].sum() * plan for plan in self._plans(bids, rows)]
             offers[rows] = plans[0]
             if number == self._turn % len(processes) and estimates.measured[rows].any():
@@ -59,18 +56,16 @@ class Teams:
     def _plans(self, bids: Bids, rows: Ints) -> list[Floats]:
         """The members' values at today's pace, and then at that of the whole team on each class."""
         threads, classes = self._load.threads, self._load.classes
-        ranks, tireless = threads.rank[rows], threads.saturated[rows]
+        ranks, sleepless = threads.rank[rows], threads.saturated[rows]
         # By member and class, the pace that it could sustain, with today's as 1.
         limits = bids.rate[rows] / (bids.rate[rows, ranks] * threads.wanted[rows])[:, None]
-        straggler = np.argmax(tireless * len(classes) + ranks)
-        limits[tireless & (ranks < ranks[straggler])] = limits[straggler]  # these only spin
+        straggler = np.argmax(sleepless * len(classes) + ranks)
+        limits[sleepless & (ranks < ranks[straggler])] = limits[straggler]  # these only spin
         # Uniting them shows whether they are a team.
         unsure = self._parted[rows[0]] and self._load.estimates.coupling[rows[0]] < tuning.TEAM
         probe = unsure & (classes < ranks[straggler])
-        hopes, fits = (
-            bids.bonus[rows[straggler]] + tuning.PROBE * probe,
-            self._load.cores >= sum(tireless),
-        )
+        hopes = bids.bonus[rows[straggler]] + tuning.PROBE * probe
+        fits = self._load.cores >= sleepless.sum()
         today, best, plans = limits[np.arange(len(rows)), ranks].min(), limits.max(axis=1).min(), []
         for pace, hope in (today, 0), *zip(limits.min(axis=0)[fits], hopes[fits], strict=True):
             # A member that cannot keep up costs the whole team its shortfall.
@@ -78,20 +73,16 @@ class Teams:
             plans.append((pace / best + hope) / len(rows) - loss)
         return plans
 
-    def _uncrowded(self, offers: Floats, solve: Solve, tireless: Bools) -> Ints:
+    def _uncrowded(self, offers: Floats, solve: Solve, sleepless: Bools) -> Ints:
         """Threads that never sleep may spin, so no move puts more on a class than it has cores."""
         load, threads = self._load, self._load.threads
-        while (tireless & ((placed := solve(offers)[0]) != threads.rank)).any():
-            first, size = threads.process * len(load.classes), len(placed) * len(load.classes)
-            before, after = (
-                np.bincount((first + ranks)[tireless], minlength=size)[first + placed]
-                for ranks in (threads.rank, placed)
-            )
+        first, size = threads.process * len(load.classes), offers.size  # a count for each class
+        before = np.bincount((first + threads.rank)[sleepless], minlength=size)
+        while True:
+            placed = solve(offers)[0]
+            after = np.bincount((first + placed)[sleepless], minlength=size)[first + placed]
             room = np.where(self._spinning, load.cores[placed], load.cpus[placed])
-            (excess,) = (
-                tireless & (placed != threads.rank) & (after > np.fmax(room, before))
-            ).nonzero()
-            if not len(excess):
-                break
-            offers[excess[-1], placed[excess[-1]]] = -np.inf
-        return placed
+            crowded = sleepless & (after > np.maximum(room, before[first + placed]))
+            if not len(movers := np.flatnonzero(crowded & (placed != threads.rank))):
+                return placed
+            offers[movers[-1], placed[movers[-1]]] = -np.inf
