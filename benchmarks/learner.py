@@ -67,7 +67,7 @@ ABLATIONS = {
     "throttling": Ablation({"learn.clocks.Clocks.update": always(None)}, "throttle"),
     "move-cost": Ablation({"learn.move_cost.MoveCost.seconds": 0.0}, "build", move_s=0.5),
     "exploration": Ablation({"tuning.OPTIMISM": 0}, case="measured"),
-    "revision": Ablation({"tuning.REVISIONS": (1,)}, case="measured"),
+    "revision": Ablation({"tuning.REVISIONS": (1,)}, case="one-big"),
     "second-trials": Ablation({"tuning.FINER_TRIALS": 1}, case="measured"),
     "noisy-trials": Ablation({"tuning.TRIAL": 1e-9}, case="traced-pools"),
     "recurring": Ablation({"tuning.RECURRING": 0}, case="traced-pools"),
