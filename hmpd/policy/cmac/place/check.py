@@ -61,7 +61,7 @@ class Check:
         if stirred := threads.moved.any():  # where no work was counted, a longer queue still shows
             speedup = speed[threads.here] / speed[threads.rows, threads.rank_before]
             guessed = np.where(running > 0, speedup * threads.running / running, 1)
-            self._level *= np.where(np.isnan(change), guessed, np.exp(change))
+            self._level[:] *= np.where(np.isnan(change), guessed, np.exp(change))
         # A new load or phase makes the best placement a thing of the past.
         current = load.steady and (stirred or not (abs(change) > noise).any())
         return float(self._stakes @ (1 - self._level)) if current else 0.0
