@@ -73,7 +73,7 @@ ABLATIONS = {
     "recurring": Ablation({"tuning.RECURRING": 0}, case="traced-pools"),
     "mismatch": Ablation({"tuning.MISS_SLACK": 1e9}, case="traced-pools"),
     "trend": Ablation({"learn.prior.Trend.fit": always(None)}, case="job-queue"),
-    "known": Ablation({"tuning.KNOWN_PROGRAMS": 0}, case="job-queue"),
+    "known": Ablation({"learn.known_programs.KnownPrograms.note": always(None)}, case="job-queue"),
     "saved-doubt": Ablation({"tuning.SAVED_STDDEV": (0, 0, 0)}, case="drift"),
 }
 # These belong to the design, so they stay whatever they earn.

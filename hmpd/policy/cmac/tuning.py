@@ -47,6 +47,7 @@ PROTECTED_S = 3600  # reports can lie, so they evict no entry that was trained t
 FIRST_NOISE = 0.03  # log; of one reading, until a thread has shown its own
 LEAST_NOISE = 0.008  # log; what no averaging removes
 PHASE_CHANGE = 3.0  # deviations, beyond LEAST_NOISE; noise alone hardly ever gets so far
+LEAST_CHANGE = (0.12, 0.5, 0.2)  # logs of speed and miss ratios; new neighbours alone do so much
 MEMORY = 16  # readings; averages forget older ones, so as to follow slow drift
 BLEND = 0.2  # log; the error of a reading that may straddle two phases
 MISS_SLACK = 0.15  # log; how much the shift in branch misses varies between one program's moves

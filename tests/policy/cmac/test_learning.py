@@ -138,3 +138,19 @@ def test_the_referee_finds_no_foul_and_no_harm(shared):
     referee = [sys.executable, shared / "referee/referee", "--command", command, "barrier"]
     done = subprocess.run(referee, capture_output=True, text=True, check=False)
     assert done.stdout.endswith("all targets met\n"), done.stdout + done.stderr
+
+
+def test_what_new_neighbours_do_to_a_thread_is_no_new_phase():
+    """bzip2 on the emulated board: IPC, and cache and branch misses a thousand instructions."""
+    readings = [
+        (1, 0.77, 5.6, 16.5),
+        (1, 0.76, 5.7, 16.9),
+        (0, 1.23, 2.2, 16.5),
+        (1, 0.69, 8.1, 19.6),
+    ]
+    loop = Toy(policy_on(machine_of(1, 1), "cmac"), []).loop
+    for time, (cpu, ipc, cache, branch) in enumerate(readings):
+        counts = {"cycles": 1e9 / ipc, "instructions": 1e9}
+        counts |= {"llc_misses": cache * 1e6, "branch_misses": branch * 1e6}
+        loop.step(Sample(time, 1.0, [thread(1, cpu, counters={("big", "little")[cpu]: counts})]))
+    assert loop.policy.explain(1).confidence > 0.75

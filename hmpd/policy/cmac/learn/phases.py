@@ -35,6 +35,7 @@ class Phases:
         # A reading strays further from a short mean than from the truth.
         deviation = abs(features - self.mean[threads.here]) * np.sqrt(count / (count + 1))
         limit = tuning.PHASE_CHANGE * (self.noise + tuning.LEAST_NOISE)
+        limit = np.maximum(limit, tuning.LEAST_CHANGE)
         self._readings = np.minimum(self._readings + (deviation[:, 0] >= 0), tuning.MEMORY)
         # 1.25 turns a mean absolute deviation into a standard one. The first guess counts thrice.
         step = (1.25 * np.minimum(deviation, limit) - self.noise) / (self._readings[:, None] + 3)
