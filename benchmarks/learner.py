@@ -70,7 +70,6 @@ ABLATIONS = {
     "revision": Ablation({"tuning.REVISIONS": (1,)}, case="one-big"),
     "second-trials": Ablation({"tuning.FINER_TRIALS": 1}, case="measured"),
     "noisy-trials": Ablation({"tuning.TRIAL": 1e-9}, case="traced-pools"),
-    "recurring": Ablation({"tuning.RECURRING": 0}, case="traced-pools"),
     "mismatch": Ablation({"tuning.MISS_SLACK": 1e9}, case="traced-pools"),
     "trend": Ablation({"learn.prior.Trend.fit": always(None)}, case="job-queue"),
     "known": Ablation({"learn.known_programs.KnownPrograms.note": always(None)}, case="job-queue"),

@@ -30,11 +30,10 @@ class Bidder:
         rate = np.maximum(estimates.speed, distrusted[:, None]) * load.supply()
         demand = self._demands(threads, (estimates.speed * estimates.clock)[threads.here])[:, None]
         speed = np.minimum(rate / demand, 1)
-        # An answer pays for as long as the phase lasts, and again whenever it comes back.
+        # The longer a phase has lasted, the longer an answer will pay.
         first = estimates.phase_s > threads.busy_s - threads.seconds / 2
-        later_s = np.where(first, tuning.LONG_PHASE_S, tuning.RECURRING * threads.busy_s + 1)
-        horizon_s = np.maximum(2 * estimates.phase_s, later_s)
-        optimism = self._optimism * np.log(horizon_s) * (estimates.phase_s > 0)
+        horizon_s = np.maximum(2 * estimates.phase_s, np.where(first, tuning.LONG_PHASE_S, 1))
+        optimism = self._optimism * np.log(horizon_s)
         # How far one more move would shift the estimate: not far, if the readings are noisy.
         coarse = np.where(estimates.phase_s > tuning.LONG_PHASE_S, tuning.FINER_TRIALS, 1)[:, None]
         noise = coarse * tuning.TRIAL * estimates.noise[:, None]
