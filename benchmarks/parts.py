@@ -16,14 +16,14 @@ from tempfile import TemporaryDirectory
 
 import pyperf
 
-from benchmarks.cost.race import load_command
+from benchmarks.cost.monitors import load_command
 from benchmarks.targets import Outcome, conclude
 from hmpd.config import DaemonSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import unknown
-from hmpd.linux import ledger
 from hmpd.linux.backend import LinuxBackend
 from hmpd.linux.kernel import LinuxKernel
+from hmpd.linux.pins import ledger
 from hmpd.policy import make_policy
 from hmpd_sim import Simulator, load_scenario, run, settings_for
 from hmpd_sim.scenario import Chip

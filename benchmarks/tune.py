@@ -31,7 +31,7 @@ from hmpd.launch.shape import variables_for
 from hmpd.linux.topology import read_topology
 from hmpd.measure.demo import team
 from hmpd.measure.tune.candidates import Candidates
-from hmpd.measure.tune.words import shape_of
+from hmpd.measure.tune.display import shape_of
 from tests.support.commands import MACHINES, regret, tuned, unhelped
 
 HMPD = [sys.executable, "-m", "hmpd"]

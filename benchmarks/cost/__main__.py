@@ -16,11 +16,19 @@ from statistics import fmean, median
 
 import hmpd
 from benchmarks.cost.ageing import age
-from benchmarks.cost.race import BASELINE, HMPD, NO_BUDGET, RIVALS, Cost, measure, race
-from benchmarks.cost.siege import CALM, INTERVAL_S, SIEGES, besiege
+from benchmarks.cost.monitors import (
+    BASELINE,
+    HMPD,
+    NO_BUDGET,
+    OTHER_MONITORS,
+    Cost,
+    measure,
+    run_monitors,
+)
+from benchmarks.cost.under_flood import CALM, CONDITIONS, INTERVAL_S, measure_lateness
 from benchmarks.targets import Outcome, conclude
 from hmpd.errors import HmpdError, unknown
-from hmpd.service.client import ask
+from hmpd.service.api.client import ask
 from hmpd.stats import Estimate, estimate
 from hmpd.text import table
 
@@ -46,7 +54,7 @@ class Rows:
         self, windows: int, intervals: int, most_threads: int, baseline: Path | None
     ) -> None:
         self._windows, self._intervals, self._most_threads = windows, intervals, most_threads
-        self._race = partial(race, baseline=baseline)
+        self._run_monitors = partial(run_monitors, baseline=baseline)
         self._sleepers = cache(self._measure_sleepers)
         self.costs: dict[str, Cost] = {}
 
@@ -78,7 +86,9 @@ class Rows:
         """From a job's start, or its waking, to its pin by a rule, while the interval is 8 s."""
         config = 'rule = [{ program = "job", place = "big" }]\n[daemon]\ninterval = 8\n'
         for where, background in ("idle", 0), ("beside nice 19", len(os.sched_getaffinity(0))):
-            with race(("arrivals", background), moving=True, config=config, rivals={}) as running:
+            with run_monitors(
+                ("arrivals", background), moving=True, config=config, other_monitors={}
+            ) as running:
                 for how in "start", "wake":
                     delays = []
                     for _ in range(ARRIVALS):
@@ -91,7 +101,7 @@ class Rows:
                     yield Outcome(target, figure, middle < MOST_DELAY_S)
 
     def churn(self) -> Iterator[Outcome]:
-        with self._race(("churn", 200), moving=True) as running:
+        with self._run_monitors(("churn", 200), moving=True) as running:
             cost = measure(running, SETTLE_S, WINDOW_S, self._windows)
             print(file=running.load.stdin, flush=True)
             ended, narrowed, seconds = map(float, running.load.stdout.readline().split())
@@ -105,7 +115,7 @@ class Rows:
     def turnover(self) -> Iterator[Outcome]:
         """New threads with new names, each placed by a rule, fill the real daemon's caches."""
         rule = 'rule = [{ thread = "t*", place = "big" }]\n'
-        with race(("turnover", 200), config=rule + NO_BUDGET) as running:
+        with run_monitors(("turnover", 200), config=rule + NO_BUDGET) as running:
             cost = measure(running, DOZE_S, WINDOW_S, self._windows)
         self.costs["200 threads a second"], peak = cost, cost.peak_bytes
         target = f"with full caches: under {MOST_BYTES / MB:g} MB"
@@ -118,7 +128,7 @@ class Rows:
         yield Outcome(target, f"{peak / MB:.1f} MB", peak < MOST_BYTES)
 
     def status(self) -> Iterator[Outcome]:
-        with race(("sleepers", 50, 4)) as running:
+        with run_monitors(("sleepers", 50, 4)) as running:
             asking = HMPD, "status", "--runtime-dir", running.runtime_dir
             bare = sys.executable, "-c", "pass"
             pairs = [(_cpu_s(asking), _cpu_s(bare)) for _ in range(STARTS)]
@@ -130,18 +140,22 @@ class Rows:
         yield Outcome("status: under 5 bare starts of Python", figure, ratio.mean < 5)
 
     def floods(self) -> Iterator[Outcome]:
-        tolls = {name: besiege(name, WINDOW_S * self._windows / 2) for name in SIEGES}
+        results = {
+            name: measure_lateness(name, WINDOW_S * self._windows / 2) for name in CONDITIONS
+        }
         cells = [
             (
                 *(name, f"{median(late_s) * 1e3:.1f}", f"{max(late_s) * 1e3:.1f}"),
                 *(f"{share * 100:.1f}", f"{peak / MB:.1f}"),
             )
-            for name, (late_s, share, peak) in tolls.items()
+            for name, (late_s, share, peak) in results.items()
         ]
-        print(f"Real sockets. Lateness of {len(tolls[CALM].late_s)} intervals of {INTERVAL_S} s.\n")
+        print(
+            f"Real sockets. Lateness of {len(results[CALM].late_s)} intervals of {INTERVAL_S} s.\n"
+        )
         heads = "under", "median ms", "worst ms", "% of a CPU", "MB"
         print(table(heads, cells, right=range(1, 5)), end="\n\n")
-        worst = max(max(toll.late_s) for name, toll in tolls.items() if name != CALM)
+        worst = max(max(result.late_s) for name, result in results.items() if name != CALM)
         target = f"floods: no interval {MOST_LATE_S * 1e3:g} ms late"
         yield Outcome(target, f"{worst * 1e3:.0f} ms", worst < MOST_LATE_S)
 
@@ -158,7 +172,7 @@ class Rows:
         return self._measure(name, ("sleepers", processes, threads))
 
     def _measure(self, name: str, load: Sequence[object], settle_s: float = SETTLE_S) -> Cost:
-        with self._race(load) as running:
+        with self._run_monitors(load) as running:
             self.costs[name] = measure(running, settle_s, WINDOW_S, self._windows)
         return self.costs[name]
 
@@ -196,7 +210,7 @@ def _show(costs: dict[str, Cost], windows: int) -> Outcome:
     print(f"95% interval over {windows} windows of {WINDOW_S} s; hmpd's peak resident memory.\n")
     monitors = (
         "hmpd",
-        *RIVALS,
+        *OTHER_MONITORS,
         *({BASELINE} & {m for cost in costs.values() for m in cost.shares}),
     )
     cells = [

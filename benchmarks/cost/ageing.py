@@ -9,7 +9,7 @@ from tqdm import trange
 
 from hmpd.core.loop import Loop
 from hmpd.policy import make_policy
-from hmpd.service.history import History
+from hmpd.service.status.history import History
 from hmpd_sim import Simulator, load_scenario, settings_for
 from hmpd_sim.scenario import Chip, Cores, Process
 

@@ -15,36 +15,37 @@ from hmpd.errors import HmpdError, InputError, unknown
 from hmpd.imports import import_without_blas_threads
 from hmpd.text import printable
 
-# Each is a module here, with `add_arguments(parser)` and `run(args) -> int`.
+# Each command's folder and summary. In that folder, the module of the command's name has
+# `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
-    "demo": "watch hmpd learn and tune on real workers, in about a minute",
-    "doctor": "say whether hmpd can help on this machine",
-    "topology": "show the classes of core",
-    "tune": "find the CPUs and thread count with which a command runs fastest",
-    "exec": "run a command in its tuned shape, and manage only its threads",
-    "shapes": "list, show, forget, export or import what tune found",
-    "run": "run the daemon in the foreground",
-    "restore": "undo what a dead daemon left pinned",
-    "config": "check a configuration and print the settings in force",
-    "status": "ask the running daemon what it is doing",
-    "top": "watch classes and threads live",
-    "explain": "say why a process's threads are where they are",
-    "rules": "show what each rule has matched",
-    "events": "follow the daemon's decisions",
-    "pause": "release every thread, and leave placement to the kernel",
-    "resume": "end a pause",
-    "reload": "make the daemon read its configuration again",
-    "pin": "hold a process or thread on a class",
-    "release": "undo a pin",
-    "model": "show, export, import or reset what was learned",
-    "compare": "time a command with and without hmpd",
-    "profile": "measure a program's speedup on each class",
-    "replay": "run the control loop on a sample stream",
-    "bug-report": "pack the topology and a short recording into one archive",
-    "chip": "describe this machine and its programs for the simulator",
-    "sim": "run the control loop on a simulated machine",
-    "train": "train a policy in the simulator",
-    "experiment": "rerun a published experiment",
+    "demo": ("measure", "watch hmpd learn and tune on real workers, in about a minute"),
+    "doctor": ("machine", "say whether hmpd can help on this machine"),
+    "topology": ("machine", "show the classes of core"),
+    "tune": ("measure", "find the CPUs and thread count with which a command runs fastest"),
+    "exec": ("launch", "run a command in its tuned shape, and manage only its threads"),
+    "shapes": ("launch", "list, show, forget, export or import what tune found"),
+    "run": ("daemon", "run the daemon in the foreground"),
+    "restore": ("daemon", "undo what a dead daemon left pinned"),
+    "config": ("daemon", "check a configuration and print the settings in force"),
+    "status": ("control", "ask the running daemon what it is doing"),
+    "top": ("control", "watch classes and threads live"),
+    "explain": ("control", "say why a process's threads are where they are"),
+    "rules": ("control", "show what each rule has matched"),
+    "events": ("control", "follow the daemon's decisions"),
+    "pause": ("control", "release every thread, and leave placement to the kernel"),
+    "resume": ("control", "end a pause"),
+    "reload": ("control", "make the daemon read its configuration again"),
+    "pin": ("control", "hold a process or thread on a class"),
+    "release": ("control", "undo a pin"),
+    "model": ("daemon", "show, export, import or reset what was learned"),
+    "compare": ("measure", "time a command with and without hmpd"),
+    "profile": ("measure", "measure a program's speedup on each class"),
+    "replay": ("simulate", "run the control loop on a sample stream"),
+    "bug-report": ("machine", "pack the topology and a short recording into one archive"),
+    "chip": ("machine", "describe this machine and its programs for the simulator"),
+    "sim": ("simulate", "run the control loop on a simulated machine"),
+    "train": ("simulate", "train a policy in the simulator"),
+    "experiment": ("simulate", "rerun a published experiment"),
 }
 
 # Starting makes many objects and little garbage, and at Python's 700 a twentieth of the time that
@@ -95,7 +96,7 @@ def build_parser(only: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPars
     parser.add_argument("--version", action="version", version=f"hmpd {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in only or COMMANDS:
-        summary = COMMANDS[name]
+        _, summary = COMMANDS[name]
         sentence = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=sentence)
         if only:
@@ -161,4 +162,5 @@ def _flush_output() -> None:
 
 
 def _module(command: str) -> ModuleType:
-    return import_without_blas_threads(f"hmpd.cli.{command.replace('-', '_')}")
+    folder, _ = COMMANDS[command]
+    return import_without_blas_threads(f"hmpd.cli.{folder}.{command.replace('-', '_')}")

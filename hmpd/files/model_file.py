@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from hmpd import __version__, fields, schema
 from hmpd.config import LearningSettings
 from hmpd.errors import HmpdError
-from hmpd.files.machines import machine_from_json, machine_to_json
+from hmpd.files.machine_json import machine_from_json, machine_to_json
 from hmpd.model import Machine
 from hmpd.ports import Arrays, Policy
 

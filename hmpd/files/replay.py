@@ -12,9 +12,9 @@ from hmpd.config import Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import InputError, with_traceback
 from hmpd.files.model_file import ForeignModel, UnusableModel
+from hmpd.files.model_handover import model_key, next_policy
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Header
-from hmpd.files.succession import model_key, next_policy
 from hmpd.model import Decision, Machine, Sample
 from hmpd.ports import Policy
 from hmpd.text import printable

@@ -29,7 +29,7 @@ def block_signals() -> None:
 
 def wait_for(child: int, out_of_cpu_time: Callable[[], None]) -> int:
     """The command's exit status, or minus the signal that killed it if we were sent that too."""
-    received, witness = set(), _Witness()
+    received, bystander = set(), _Bystander()
     try:
         while True:
             first = signal.sigwaitinfo(WATCHED)
@@ -37,19 +37,19 @@ def wait_for(child: int, out_of_cpu_time: Callable[[], None]) -> int:
             if first.si_signo != signal.SIGCHLD:
                 time.sleep(SWEEP_S)
                 # In this order a race can repeat a signal, but never lose one.
-                sent_to_all = witness.pending()
+                sent_to_all = bystander.pending()
                 arrived += iter(lambda: signal.sigtimedwait(WATCHED, 0), None)
-                witness.renew()
+                bystander.renew()
             for info in arrived:
                 if info.si_signo == signal.SIGXCPU and info.si_code == _SI_KERNEL:
                     out_of_cpu_time()  # the limit is our own, and SIGKILL would follow
                 elif info.si_signo != signal.SIGCHLD:
                     received.add(info.si_signo)
                     _pass_on(info, child, info.si_signo in sent_to_all)
-            if (status := _reap(child, witness)) is not None:
+            if (status := _reap(child, bystander)) is not None:
                 return status if status >= 0 or -status in received else 128 - status
     finally:
-        witness.end()
+        bystander.end()
 
 
 def die_of(number: int) -> None:
@@ -67,17 +67,17 @@ def _pass_on(info: signal.struct_siginfo, child: int, sent_to_all: bool) -> None
             os.kill(child, info.si_signo)
 
 
-def _reap(child: int, witness: "_Witness") -> int | None:
+def _reap(child: int, bystander: "_Bystander") -> int | None:
     """Collect all that have ended, adopted orphans too. The child's status, if it is one."""
     while (ended := os.waitpid(-1, os.WNOHANG))[0]:
         if ended[0] == child:
             return os.waitstatus_to_exitcode(ended[1])
-        if ended[0] == witness.pid:
-            witness.pid = None
+        if ended[0] == bystander.pid:
+            bystander.pid = None
     return None
 
 
-class _Witness:
+class _Bystander:
     """`cat`, reading a pipe, so that it ends when we do. A fork of hmpd would be hit by
     `pkill hmpd`, and that signal would seem to have reached the command."""
 

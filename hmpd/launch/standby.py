@@ -6,8 +6,8 @@ import select
 import time
 
 from hmpd.config import DaemonSettings, Settings
-from hmpd.launch.family import Family, busy_s, read_stat
-from hmpd.service.sockets import Sockets
+from hmpd.launch.descendants import Descendants, busy_s, read_stat
+from hmpd.service.api.sockets import Sockets
 
 BUSY = 0.2  # of a CPU, for the command's whole tree
 SPARE = 0.9  # of a CPU that is idle, and so can do the loading
@@ -24,14 +24,14 @@ class Standby:
         self._sockets, self._placeable = sockets, placeable
         self._interval_s = settings.daemon.interval
         self._urgent = bool(settings.rule) or self._interval_s < DaemonSettings().interval
-        self._family, self._start_up_s = Family(), time.process_time()
+        self._descendants, self._start_up_s = Descendants(), time.process_time()
         self._allowed = os.sched_getaffinity(0)
-        self._bell = os.eventfd(0, os.EFD_CLOEXEC)
+        self._wake_fd = os.eventfd(0, os.EFD_CLOEXEC)
         self._cpu_ns: dict[int, int] = {}
         self._used_s = self._machine_s = self._looked_at = 0.0
 
     def stop(self) -> None:
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._wake_fd, 1)
 
     def wait(self) -> bool:
         """False if it was stopped first."""
@@ -41,7 +41,7 @@ class Standby:
             look_at = self._looked_at + (FIRST_LOOK_S if self._urgent else self._interval_s)
         while True:
             ready = self._poll(rest_s or look_at - time.monotonic(), reports=not rest_s)
-            if self._bell in ready:
+            if self._wake_fd in ready:
                 return False
             if ready - {progress.fileno()} or (ready and self._placeable):
                 return True
@@ -53,7 +53,7 @@ class Standby:
 
     def _poll(self, timeout_s: float, reports: bool) -> set[int]:
         poller = select.poll()
-        poller.register(self._bell, select.POLLIN)
+        poller.register(self._wake_fd, select.POLLIN)
         for listener in self._sockets.listeners.values():
             poller.register(listener, select.POLLIN)
         if reports:
@@ -62,10 +62,10 @@ class Standby:
         return {descriptor for descriptor, _ in poller.poll(timeout_ms)}
 
     def _worth_loading(self) -> bool:
-        family, before = self._family, self._cpu_ns
-        members = family.members()
-        if family.root != os.getpid() and (command := read_stat(family.root)):
-            members[family.root] = command
+        descendants, before = self._descendants, self._cpu_ns
+        members = descendants.members()
+        if descendants.root != os.getpid() and (command := read_stat(descendants.root)):
+            members[descendants.root] = command
         self._cpu_ns = {pid: stat.cpu_ns for pid, stat in members.items()}
         used_s = sum(max(0, ns - before.get(pid, 0)) for pid, ns in self._cpu_ns.items()) / 1e9
         now, machine_s = time.monotonic(), busy_s(self._allowed)

@@ -11,8 +11,8 @@ from typing import NamedTuple, NoReturn
 from hmpd.config import LearningSettings
 from hmpd.imports import import_without_blas_threads
 from hmpd.launch.choice import Choice
-from hmpd.launch.companion import Companion, DaemonOptions
-from hmpd.launch.family import adopt_orphans, read_stat
+from hmpd.launch.descendants import adopt_orphans, read_stat
+from hmpd.launch.embedded_daemon import DaemonOptions, EmbeddedDaemon
 from hmpd.launch.process import Caller, become, spawn
 from hmpd.launch.shape import variables_for
 from hmpd.launch.signals import block_signals, wait_for
@@ -43,28 +43,28 @@ def supervise(
         manager = import_without_blas_threads("hmpd.service.manager")
         manager.checked_policy(options.settings, scoped=True)
     with claim(), ExitStack() as stack:
-        companion = None
+        embedded = None
         try:
-            companion = Companion(options, _placeable(choice, machine), warn)
+            embedded = EmbeddedDaemon(options, _placeable(choice, machine), warn)
         except OSError as error:  # as in a container with no writable /tmp
             warn(f"the command goes on without a daemon: {error.filename}: {error.strerror}")
-        if companion:
-            stack.callback(companion.close)
-            caller = caller.adding({"HMPD_PROGRESS": str(companion.progress_path)})
+        if embedded:
+            stack.callback(embedded.close)
+            caller = caller.adding({"HMPD_PROGRESS": str(embedded.progress_path)})
         if _systemd_expects_this_pid(caller.environment):
             stack.pop_all()
-            _hand_over(choice, caller, companion)
-        if companion and options.at_once:
-            companion.load()
+            _hand_over(choice, caller, embedded)
+        if embedded and options.at_once:
+            embedded.load()
         adopt_orphans()
         for number in (signal.sigpending() & FATAL) - caller.ignored - caller.blocked:
             return Result(-int(number))  # as with a Ctrl-C while we were starting
         child, began_s = spawn(choice.words, caller, choice.shape.cpus)
-        if not companion:
+        if not embedded:
             return Result(wait_for(child, lambda: None), time.perf_counter() - began_s)
-        companion.start(child, choice.words[0], choice.shape)
-        result = Result(wait_for(child, companion.stop), time.perf_counter() - began_s)
-    return result._replace(managed=bool(companion.daemon), importing=companion.importing)
+        embedded.start(child, choice.words[0], choice.shape)
+        result = Result(wait_for(child, embedded.stop), time.perf_counter() - began_s)
+    return result._replace(managed=bool(embedded.daemon), importing=embedded.importing)
 
 
 def _may_be_refused(learning: LearningSettings) -> bool:
@@ -86,10 +86,10 @@ def _systemd_expects_this_pid(environment: Mapping[str, str]) -> bool:
     return named and os.getpid() != 1
 
 
-def _hand_over(choice: Choice, caller: Caller, companion: Companion | None) -> NoReturn:
+def _hand_over(choice: Choice, caller: Caller, embedded: EmbeddedDaemon | None) -> NoReturn:
     """Become the command, and leave the daemon to a grandchild, for which it will not wait."""
     pid, stat = os.getpid(), read_stat(os.getpid())
-    if companion and stat:
+    if embedded and stat:
         sys.stderr.flush()
         if child := os.fork():
             os.waitpid(child, 0)
@@ -97,8 +97,8 @@ def _hand_over(choice: Choice, caller: Caller, companion: Companion | None) -> N
             try:
                 if not os.fork():
                     _close_inherited()
-                    with closing(companion):
-                        companion.start(pid, choice.words[0], choice.shape)
+                    with closing(embedded):
+                        embedded.start(pid, choice.words[0], choice.shape)
                         _await_end(pid, stat.start_ns)
             finally:
                 os._exit(0)

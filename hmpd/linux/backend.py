@@ -6,18 +6,18 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hmpd.config import Settings
-from hmpd.core.landing import landings
+from hmpd.core.target_cpu import target_cpus
 from hmpd.errors import HmpdError
-from hmpd.linux import recovery
 from hmpd.linux.affinity import Affinity
 from hmpd.linux.counters import Watched
-from hmpd.linux.facts import Facts
-from hmpd.linux.keeper import NEEDS_SYS_NICE, Keeper, Order
 from hmpd.linux.kernel import Kernel, LinuxKernel
-from hmpd.linux.ledger import LedgerFile, Store
+from hmpd.linux.pins import recovery
+from hmpd.linux.pins.ledger import LedgerFile, Store
+from hmpd.linux.pins.pinner import NEEDS_SYS_NICE, Order, Pinner
 from hmpd.linux.sampling.arrivals import Arrivals
-from hmpd.linux.scanner import Process, Scanner, Thread
-from hmpd.linux.scope import Scope
+from hmpd.linux.sampling.scanner import Process, Scanner, Thread
+from hmpd.linux.sampling.scope import Scope
+from hmpd.linux.sampling.thread_cache import ThreadCache
 from hmpd.model import Counts, CpuSet, Masks, Reason, Sample, ThreadSample
 from hmpd.ports import Backend
 
@@ -54,12 +54,12 @@ class LinuxBackend(Backend):
         self._scope = Scope(kernel, pids)
         store = store or LedgerFile(runtime_dir)
         if settings.daemon.dry_run:
-            self._keeper = Keeper(kernel, store)
+            self._pinner = Pinner(kernel, store)
         else:
             self._scope.check_permission()
-            self._keeper = recovery.resume(kernel, store)
+            self._pinner = recovery.resume(kernel, store)
         self.counters = kernel.counters(self.machine, settings.counters)
-        self._facts = Facts(kernel)
+        self._cache = ThreadCache(kernel)
         self._listed: dict[int, ThreadSample] = {}
         self._refused: dict[tuple[int, int], int] = {}  # until when, by tid and start time
         self._totals = kernel.totals()
@@ -87,12 +87,12 @@ class LinuxBackend(Backend):
 
         It leaves out the threads that want less of a CPU than this, and have not been busy lately.
         """
-        kernel, keeper = self._kernel, self._keeper
+        kernel, pinner = self._kernel, self._pinner
         began_ns, self._now_ns = self._now_ns, kernel.now_ns()
         slept_ns, self._suspended_ns = self._suspended_ns, kernel.suspended_ns()
         earlier, self._totals = self._totals, kernel.totals()
         progress = self._progress() if self._progress else {}
-        keep = keeper.held.keys() | keeper.setbacks.keys()
+        keep = pinner.held.keys() | pinner.failures.keys()
         processes, ended = self._scanner.scan(self._now_ns, self._totals.forks, keep, least_demand)
         if gap := self._suspended_ns - slept_ns > _SUSPEND_NS:
             self.counters.reset()
@@ -105,8 +105,8 @@ class LinuxBackend(Backend):
             if thread.busy_until_ns > self._now_ns and not thread.stat.kernel_thread
         ]
         counts = self.counters.take(map(_watched, self._busy))
-        keeper.sweep()  # after the scan, so that no heir in it still shows our mask
-        self._facts.begin(self._now_ns, self._online)
+        pinner.sweep()  # after the scan, so that no heir in it still shows our mask
+        self._cache.begin(self._now_ns, self._online)
         self._refused = {key: end for key, end in self._refused.items() if end > self._now_ns}
         claims: dict[int, bool] = {}
         self._listed = {
@@ -114,7 +114,7 @@ class LinuxBackend(Backend):
             for process in processes
             for thread in self._describe(process, counts, progress, claims)
         }
-        keeper.setbacks.clear()
+        pinner.failures.clear()
         busy_ns = {
             cpu: max(0, total - earlier.busy_ns.get(cpu, total))
             for cpu, total in self._totals.busy_ns.items()
@@ -149,17 +149,17 @@ class LinuxBackend(Backend):
     def apply(self, masks: Masks) -> None:
         if not self._settings.daemon.dry_run:
             threads = (self._listed[tid] for tid in masks if tid in self._listed)
-            via = landings(self._sample, masks, self.machine).get
+            via = target_cpus(self._sample, masks, self.machine).get
             orders = {t.tid: Order(t.pid, t.start_ns, masks[t.tid], via(t.tid)) for t in threads}
-            self._keeper.apply(orders)
+            self._pinner.apply(orders)
 
     def sweep(self) -> None:
         """Release heirs now, without waiting for the next sample."""
-        self._keeper.sweep()
+        self._pinner.sweep()
 
     def close(self) -> None:
         self.counters.close()  # first, since releasing needs descriptors
-        if not self._settings.daemon.dry_run and (stuck := self._keeper.close()):
+        if not self._settings.daemon.dry_run and (stuck := self._pinner.close()):
             log.warning("cannot release %s: %s", recovery.describe(stuck), NEEDS_SYS_NICE)
 
     def _follow_hotplug(self) -> None:
@@ -183,15 +183,15 @@ class LinuxBackend(Backend):
         progress: Mapping[int, float],
         claims: dict[int, bool],
     ) -> Iterator[ThreadSample]:
-        if not (owner := self._facts.owner(process, claims)):
+        if not (owner := self._cache.owner(process, claims)):
             return
         leader = process.leader
         for tid, thread in process.in_view.items():
-            if not (affinity := self._facts.affinity(process.pid, thread)):
+            if not (affinity := self._cache.affinity(process.pid, thread)):
                 continue
             stat = thread.stat
             allowed = self._narrowed_to(thread, affinity)
-            weight, over_quota = self._facts.share(affinity.cgroup, thread)
+            weight, over_quota = self._cache.share(affinity.cgroup, thread)
             yield ThreadSample(
                 tid=tid,
                 pid=process.pid,
@@ -222,17 +222,17 @@ class LinuxBackend(Backend):
     def _narrowed_to(self, thread: Thread, affinity: Affinity) -> CpuSet | None:
         """A thread's mask, if someone else narrowed it."""
         seen = thread.tid, thread.stat.start_ns, affinity
-        if self._keeper.holds(*seen) or affinity.unrestricted or self._keeper.owes(*seen):
+        if self._pinner.holds(*seen) or affinity.unrestricted or self._pinner.owes(*seen):
             return None
         return affinity.mask
 
     def _exemption(self, thread: Thread, allowed: CpuSet | None, claimed: bool) -> Reason | None:
         kernel, stat = self._kernel, thread.stat
-        setback = self._keeper.setbacks.get(thread.tid)
-        if setback and setback.start_ns == stat.start_ns:
-            if setback.reason is Reason.REFUSED and setback.lasting:
+        failure = self._pinner.failures.get(thread.tid)
+        if failure and failure.start_ns == stat.start_ns:
+            if failure.reason is Reason.REFUSED and failure.lasting:
                 self._refused[thread.tid, stat.start_ns] = self._now_ns + _RETRY_NS
-            return setback.reason
+            return failure.reason
         if stat.kernel_thread:
             return Reason.KERNEL_THREAD
         if claimed:
@@ -243,7 +243,7 @@ class LinuxBackend(Backend):
             return Reason.ISOLATED
         if (thread.tid, stat.start_ns) in self._refused:
             return Reason.REFUSED
-        return None if self._keeper.can_record else Reason.NO_LEDGER
+        return None if self._pinner.can_record else Reason.NO_LEDGER
 
 
 def _watched(thread: Thread) -> Watched:

@@ -16,9 +16,9 @@ from hmpd.config import CounterSettings
 from hmpd.core.names import Names
 from hmpd.linux import procfs, sensors
 from hmpd.linux.cgroups import Cgroup, CgroupTree, Share, parse_cgroup
+from hmpd.linux.cmdline import read_names
 from hmpd.linux.counters import CounterPool
 from hmpd.linux.procfs import Stat, Status, Times, Totals, cpu_list, read_file
-from hmpd.linux.programs import read_names
 from hmpd.linux.sysfs import Sysfs
 from hmpd.linux.topology import read_topology
 from hmpd.model import CpuSet, Machine

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hmpd.errors import with_traceback
-from hmpd.linux.progress import SOCKET_NAME
-from hmpd.linux.runtime import lock
+from hmpd.linux.runtime_dir import lock
+from hmpd.linux.sampling.progress import SOCKET_NAME
 from hmpd.model import Decision
 from hmpd.service.daemon import Daemon
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import IO, Literal, NamedTuple
 
 from hmpd.errors import HmpdError, InputError
-from hmpd.launch.family import Family
+from hmpd.launch.descendants import Descendants
 from hmpd.launch.process import Caller, CannotStart, spawn
 from hmpd.measure.pauses import Pause, noting_pauses
 from hmpd.model import CpuSet
@@ -67,9 +67,9 @@ def run_jobs(
     `look` is shown their processes now and then. With `leave_nothing`, those that outlive a
     command which succeeded are ended too.
     """
-    family, jobs = Family(), []
+    descendants, jobs = Descendants(), []
     with ExitStack() as stack:
-        pauses = stack.enter_context(noting_pauses(family))
+        pauses = stack.enter_context(noting_pauses(descendants))
         files = [
             None if output == "shown" else stack.enter_context(TemporaryFile()) for _ in commands
         ]
@@ -81,22 +81,22 @@ def run_jobs(
                 errors = file.fileno() if file else 2
                 streams = {0: null, 1: null if output == "errors" else errors, 2: errors}
                 jobs.append(job := _Job(command, file, output, caller, cpus, streams))
-                family.awaited.add(job.pid)
+                descendants.awaited.add(job.pid)
                 futures.append(threads.submit(job.wait))
-            _await(futures, family, limit_s, look)
+            _await(futures, descendants, limit_s, look)
         finally:
             sound = futures and all(each.done() and not each.exception() for each in futures)
             for job in jobs:
                 job.cut_short = True
             if leave_nothing or not sound:
-                family.end(GRACE_S)
+                descendants.end(GRACE_S)
         outcomes = [future.result() for future in futures]
     return [outcome._replace(pause=next(iter(pauses), outcome.pause)) for outcome in outcomes]
 
 
 def _await(
     futures: Sequence[Future[Outcome]],
-    family: Family,
+    descendants: Descendants,
     limit_s: float,
     look: Callable[[Collection[int]], None] | None,
 ) -> None:
@@ -105,7 +105,7 @@ def _await(
         done, running = wait(futures, min(gap_s, left_s), FIRST_EXCEPTION)
         if not running or any(future.exception() for future in done):
             return
-        living = family.living()
+        living = descendants.living()
         if look:
             look(living)
         gap_s = min(gap_s * LOOK_GROWTH, LONGEST_LOOK_S)

@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Protocol, TypeVar
 
 from hmpd.errors import HmpdError
-from hmpd.launch.family import Family
+from hmpd.launch.descendants import Descendants
 
 log = logging.getLogger(__name__)
 
@@ -44,18 +44,18 @@ def say_discarded(pause: Pause) -> None:
 
 
 @contextmanager
-def noting_pauses(family: Family) -> Iterator[list[Pause]]:
-    """The list is whole once the block is left. Ctrl-Z stops the family too, which the terminal
-    does not reach."""
+def noting_pauses(descendants: Descendants) -> Iterator[list[Pause]]:
+    """The list is whole once the block is left. Ctrl-Z stops the descendants too, which the
+    terminal does not reach."""
     pauses, slept_s = [], time_suspended_s()
 
     def stop(*_: object) -> None:
         pauses.append(Pause.STOPPED)
-        family.send(signal.SIGSTOP)
+        descendants.send(signal.SIGSTOP)
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, stop)
-        family.send(signal.SIGCONT)
+        descendants.send(signal.SIGCONT)
 
     before = {number: signal.getsignal(number) for number in (signal.SIGTSTP, signal.SIGCONT)}
     signal.signal(signal.SIGCONT, lambda *_: pauses.append(Pause.STOPPED))

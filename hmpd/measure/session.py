@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from hmpd.config import Settings
-from hmpd.launch.family import adopt_orphans
+from hmpd.launch.descendants import adopt_orphans
 from hmpd.launch.process import Caller
 from hmpd.linux.claims import claim
-from hmpd.linux.progress import SOCKET_NAME
+from hmpd.linux.sampling.progress import SOCKET_NAME
 from hmpd.linux.topology import configured_topology
 from hmpd.model import Machine
 from hmpd.paths import make_private_runtime_dir

@@ -1,7 +1,7 @@
 """Holds work to an average share of a CPU, while allowing it to come in bursts."""
 
 
-class Debt:
+class CpuDebt:
     """CPU time that has been spent, and is paid off at `rate` seconds a second."""
 
     def __init__(self, rate: float) -> None:

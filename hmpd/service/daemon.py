@@ -13,20 +13,21 @@ from hmpd.config import Settings
 from hmpd.errors import HmpdError
 from hmpd.files.store import ModelStore
 from hmpd.linux.backend import LinuxBackend
-from hmpd.linux.runtime import lock
+from hmpd.linux.runtime_dir import lock
 from hmpd.linux.sampling.loadavg import LoadAverage
 from hmpd.model import Attention, Decision
-from hmpd.service import control, metrics
-from hmpd.service.history import History
-from hmpd.service.logbook import Logbook
+from hmpd.service import metrics
+from hmpd.service.api import handlers
+from hmpd.service.api.messages import encode
+from hmpd.service.api.sockets import Sockets
+from hmpd.service.arrival_watch import Watch
+from hmpd.service.event_loop import EventLoop, allow_many_files
+from hmpd.service.interval import SHORTEST_SAMPLE_S, Pace, Parking
+from hmpd.service.log import EventLog
 from hmpd.service.manager import Manager, checked_policy
 from hmpd.service.notify import Notifier
-from hmpd.service.pace import SHORTEST_SAMPLE_S, Pace, Parking
-from hmpd.service.reception import Reception, allow_many_files
-from hmpd.service.sockets import Sockets
-from hmpd.service.view import View
-from hmpd.service.watch import Watch
-from hmpd.service.wire import encode
+from hmpd.service.status.history import History
+from hmpd.service.status.view import View
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
@@ -66,15 +67,15 @@ class Daemon:
         self._on_decision: Callable[[Decision], None] | None = None
         with ExitStack() as stack:
             self._lock = stack.enter_context(lock(runtime_dir))
-            self._reception = Reception(
+            self._event_loop = EventLoop(
                 runtime_dir,
-                read=partial(control.answer, self, False),
-                change=partial(control.answer, self, True),
+                read=partial(handlers.answer, self, False),
+                change=partial(handlers.answer, self, True),
                 scrape=lambda request: metrics.answer_scrape(request, self.view, self._history),
                 sockets=sockets,
             )
-            stack.enter_context(closing(self._reception))
-            progress = self._reception.progress
+            stack.enter_context(closing(self._event_loop))
+            progress = self._event_loop.progress
             self.progress_path = progress.path
             backend = partial(
                 LinuxBackend, runtime_dir=runtime_dir, pids=pids, progress=progress.take
@@ -85,7 +86,7 @@ class Daemon:
             self._watch = Watch(self.manager, stack.enter_context(closing(LoadAverage())).read)
             self._resources = stack.pop_all()
         self.view: View = View(self.manager, self._history, self._pace)
-        self._logbook = Logbook(self.manager, self._history, self.view, quiet=embedded)
+        self._event_log = EventLog(self.manager, self._history, self.view, quiet=embedded)
         self._sampled_at = self._looked_at = self._saved_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -104,7 +105,7 @@ class Daemon:
         self._on_decision = watch
         allow_many_files()
         self._offer_metrics()
-        self._logbook.start()
+        self._event_log.start()
         self._resume_watch()
         self._tell_systemd()
         self._notifier.ready()
@@ -115,16 +116,16 @@ class Daemon:
         finally:
             self._notifier.stopping()
             self._parking.leave(self.manager.machine.cpus)
-            self._reception.publish(encode({"result": {"stopped": True}}))
+            self._event_loop.publish(encode({"result": {"stopped": True}}))
 
     def stop(self) -> None:
         """Safe in a signal handler and from another thread, as is `request_reload`."""
         self._stopping = True
-        self._reception.ring()
+        self._event_loop.wake()
 
     def request_reload(self) -> None:
         self._reload_wanted = True
-        self._reception.ring()
+        self._event_loop.wake()
 
     def reload(self) -> bool:
         """Whether the settings changed. Raises HmpdError, and keeps the old, if they are bad."""
@@ -173,17 +174,17 @@ class Daemon:
             with suppress(HmpdError):  # it is in the log
                 self.reload()
         elif now >= due_at:
-            self._reception.renew(self._lock)
+            self._event_loop.renew(self._lock)
             self._interval()
-            self._reception.serve(until=0.0)  # even if intervals follow each other without a gap
+            self._event_loop.serve(until=0.0)  # even if intervals follow each other without a gap
         elif now >= look_at:
-            self._reception.renew(self._lock)
+            self._event_loop.renew(self._lock)
             self._look_around()
         elif now >= self._watch.look_at:
             self._watch.look(now)
         else:
             until = min(due_at, look_at, ends_at, self._notifier.ping_at)
-            self._reception.serve(until, self._watch.poll)
+            self._event_loop.serve(until, self._watch.poll)
 
     def _look_around(self) -> None:
         """A lengthened interval must not delay the release of heirs, nor the end of a run."""
@@ -207,15 +208,15 @@ class Daemon:
         self._sampled_at = self._looked_at = time.monotonic()
         decision = manager.step()
         self._history.add(decision, manager.loop)
-        self._logbook.interval(self._pace)
-        if self._reception.followed:
-            self._reception.publish(encode({"result": self.view.event()}))
+        self._event_log.interval(self._pace)
+        if self._event_loop.followed:
+            self._event_loop.publish(encode({"result": self.view.event()}))
         if self._sampled_at >= self._saved_at + manager.settings.daemon.save_interval:
             self._saved_at = self._sampled_at
             manager.save()
         paced = decision._replace(attention=Attention()) if self._steady else decision
         self._pace.update(paced, time.thread_time() - before)
-        if self._reception.followed:
+        if self._event_loop.followed:
             self._pace.rouse()
         self._resume_watch()
         self._tell_systemd()
@@ -233,8 +234,8 @@ class Daemon:
 
     def _tell_systemd(self) -> None:
         if self._notifier.listening:
-            self._notifier.status(self._logbook.status_line(self._pace))
+            self._notifier.status(self._event_log.status_line(self._pace))
 
     def _offer_metrics(self) -> None:
         if not self._embedded:
-            self._reception.offer_metrics(self.manager.settings.metrics)
+            self._event_loop.offer_metrics(self.manager.settings.metrics)

@@ -8,20 +8,20 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hmpd.config import Settings
-from hmpd.core.landing import weight_of
 from hmpd.core.loop import Loop
+from hmpd.core.target_cpu import weight_of
 from hmpd.errors import HmpdError, InputError
+from hmpd.files.model_handover import model_key, next_policy
 from hmpd.files.store import ModelStore
 from hmpd.files.stream import Recorder
-from hmpd.files.succession import model_key, next_policy
 from hmpd.linux.backend import LinuxBackend
 from hmpd.linux.battery import on_battery
 from hmpd.linux.topology import configured_topology
 from hmpd.model import Decision, Machine, Mode, Sample, ThreadSample
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
+from hmpd.service.interval import is_busy
 from hmpd.service.orders import Orders, process_of
-from hmpd.service.pace import is_busy
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from hmpd.model import Mode, Reason
-from hmpd.service.door import Reply
-from hmpd.service.history import History
-from hmpd.service.view import View
+from hmpd.service.api.server import Reply
+from hmpd.service.status.history import History
+from hmpd.service.status.view import View
 
 
 def answer_scrape(request: bytes, view: View, history: History) -> Reply:

@@ -7,8 +7,8 @@ from hmpd.core.globs import is_glob
 from hmpd.core.matching import Matcher
 from hmpd.core.names import Names, container_of, program_name, units_of
 from hmpd.errors import InputError, unknown
+from hmpd.linux.cmdline import read_names
 from hmpd.linux.kernel import LinuxKernel
-from hmpd.linux.programs import read_names
 from hmpd.model import ThreadSample
 
 MIN_CONTAINER_ID = 4  # characters, from its start

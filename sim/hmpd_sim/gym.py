@@ -12,7 +12,7 @@ from hmpd.policy.published.features import counts_of
 from hmpd.ports import Policy, Snapshot
 from hmpd_sim.library import load_scenario
 from hmpd_sim.scenario import Scenario
-from hmpd_sim.simulator import Simulator
+from hmpd_sim.world.simulator import Simulator
 
 try:
     import gymnasium

@@ -9,8 +9,8 @@ from typing import Any
 from hmpd import schema
 from hmpd.config import Settings
 from hmpd.errors import InputError, unknown
-from hmpd_sim import spec2006
 from hmpd_sim.scenario import FORMAT, Chip, Program, Scenario
+from hmpd_sim.world import spec2006
 
 DATA = Path(__file__).parent / "data"
 COMMON_PROGRAMS = "common"  # the set that every scenario may use without naming it

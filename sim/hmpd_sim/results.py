@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hmpd_sim.simulator import Simulator
-from hmpd_sim.workload import Thread
+from hmpd_sim.world.simulator import Simulator
+from hmpd_sim.world.workload import Thread
 
 SCORES = {
     "throughput": "priority_speedup",

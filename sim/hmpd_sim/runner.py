@@ -10,17 +10,17 @@ from hmpd.errors import HmpdError, InputError, with_traceback
 from hmpd.model import Attention, Decision
 from hmpd.policy import make_policy
 from hmpd.ports import Policy
-from hmpd_sim.oracle import Oracle
+from hmpd_sim.baselines.oracle import Oracle
+from hmpd_sim.baselines.static import Static, mappings
 from hmpd_sim.results import Result, mean_result, result_of
-from hmpd_sim.sampling import Sampler
 from hmpd_sim.scenario import Scenario
-from hmpd_sim.simulator import Simulator
-from hmpd_sim.static import Static, mappings
+from hmpd_sim.world.sampler import Sampler
+from hmpd_sim.world.simulator import Simulator
 
 Watch: TypeAlias = Callable[[Decision, Simulator], None]
 
 STATIC = ("static", "static-best", "static-average", "static-worst")
-YARDSTICKS = ("oracle", *STATIC)
+BASELINES = ("oracle", *STATIC)
 
 
 def settings_for(
@@ -42,7 +42,7 @@ def settings_for(
         daemon=replace(base.daemon, interval=(scenario.sampling or scenario).interval_s),
         learning=learning,
         power=base.power if base.power.watts else chip_power,
-        audit=replace(base.audit, share=0.0) if policy in YARDSTICKS else base.audit,
+        audit=replace(base.audit, share=0.0) if policy in BASELINES else base.audit,
     )
     if learning.objective == "efficiency" and not scenario.chip.watts:
         raise InputError("the objective 'efficiency' needs `watts` for each class of the chip")

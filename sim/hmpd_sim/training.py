@@ -12,7 +12,7 @@ from hmpd.ports import Arrays, Policy
 from hmpd_sim.results import Result
 from hmpd_sim.runner import Watch, drive, settings_for
 from hmpd_sim.scenario import Process, Scenario
-from hmpd_sim.simulator import Simulator
+from hmpd_sim.world.simulator import Simulator
 
 EPISODE_SEEDS = 10**9
 """Training meets workloads from this seed up, so that a test on a lower one is on fresh ground."""

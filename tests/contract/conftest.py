@@ -7,7 +7,7 @@ import pytest
 
 from hmpd.linux.backend import LinuxBackend
 from hmpd_sim import Simulator
-from tests.support import puppet
+from tests.support import scripted_process
 from tests.support.scenarios import scenario
 
 SIMULATED_LIFE_S = 100
@@ -38,37 +38,42 @@ class Simulated:
 
 class Real:
     def __init__(self, folder):
-        self.folder, self.puppets, self.backend = folder, {}, None
+        self.folder, self.programs, self.backend = folder, {}, None
 
     def start(self, count, narrowed=False, mortal=False):
         for _ in range(count):
-            started = puppet.Puppet()
-            self.puppets[started.pid] = started
+            started = scripted_process.ScriptedProcess()
+            self.programs[started.pid] = started
             if narrowed:
-                os.sched_setaffinity(started.pid, puppet.LITTLE)
-        self.backend = LinuxBackend(puppet.two_classes(), self.folder, list(self.puppets))
-        return list(self.puppets)
+                os.sched_setaffinity(started.pid, scripted_process.LITTLE)
+        self.backend = LinuxBackend(
+            scripted_process.two_classes(), self.folder, list(self.programs)
+        )
+        return list(self.programs)
 
     def sample(self):
         time.sleep(0.15)
         return self.backend.sample()
 
-    mask = staticmethod(puppet.mask)
+    mask = staticmethod(scripted_process.mask)
 
     def kill(self, tid):
-        self.puppets.pop(tid).end()
+        self.programs.pop(tid).end()
 
     def close(self):
         try:
             if self.backend:
                 self.backend.close()
         finally:
-            for started in self.puppets.values():
+            for started in self.programs.values():
                 started.end()
 
 
 @pytest.fixture(
-    params=["simulator", pytest.param("linux", marks=[pytest.mark.real, puppet.needs_two_cpus])]
+    params=[
+        "simulator",
+        pytest.param("linux", marks=[pytest.mark.real, scripted_process.needs_two_cpus]),
+    ]
 )
 def world(request, tmp_path):
     made = Simulated() if request.param == "simulator" else Real(tmp_path)

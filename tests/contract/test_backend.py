@@ -6,7 +6,7 @@ from hmpd.config import LearningSettings, Rule, Settings
 from hmpd.core.loop import Loop
 from hmpd.model import Reason
 from hmpd.ports import Policy
-from tests.support.puppet import until
+from tests.support.scripted_process import until
 
 NO_SUCH_TID = 2**22 + 1  # past the kernel's largest
 

@@ -8,9 +8,9 @@ from random import Random
 
 from hmpd.config import LearningSettings, Rule, Settings
 from hmpd.core.loop import Loop
-from hmpd.linux import recovery
 from hmpd.linux.backend import LinuxBackend
 from hmpd.linux.claims import mark_for
+from hmpd.linux.pins import recovery
 from hmpd.policy.cmac import Cmac
 from hmpd.ports import Policy
 from tests.faults.fake_kernel import Death, FakeKernel
@@ -173,7 +173,7 @@ class Episode:
                 self.settings, NOWHERE, roots, kernel=self.kernel, store=self.kernel
             )
             self.backend, self.loop = backend, Loop(self.policy(backend.machine, self.settings))
-            backend._keeper.apply = partial(self._apply_by_any_cpu, backend._keeper.apply)
+            backend._pinner.apply = partial(self._apply_by_any_cpu, backend._pinner.apply)
 
     def _apply_by_any_cpu(self, apply, orders):
         """Half of the moves pass through one CPU, which need not be a sensible one."""

@@ -11,7 +11,7 @@ from hmpd.linux.cgroups import Cgroup, Share
 from hmpd.linux.counters import CounterPool, pool
 from hmpd.linux.counters.probe import Probe
 from hmpd.linux.counters.source import Request
-from hmpd.linux.ledger import Stored
+from hmpd.linux.pins.ledger import Stored
 from hmpd.linux.pmu import Pmu
 from hmpd.linux.procfs import Stat, Status, Totals
 from hmpd.model import CoreClass, Machine, class_names

@@ -13,7 +13,15 @@ import psutil
 from hmpd.files.store import ModelStore
 from hmpd.linux.topology import read_topology
 from hmpd.policy import make_policy
-from tests.support.puppet import ALL, BIG, CLASSES, Puppet, mask, two_classes, until
+from tests.support.scripted_process import (
+    ALL,
+    BIG,
+    CLASSES,
+    ScriptedProcess,
+    mask,
+    two_classes,
+    until,
+)
 
 HMPD = (sys.executable, "-m", "hmpd")
 
@@ -84,7 +92,9 @@ def kill_repeatedly(folder, rounds):
                 with subprocess.Popen(run, stderr=subprocess.DEVNULL) as daemon:
                     try:
                         until(lambda: narrowed(workers.pid))
-                        round_stack.callback((bystander := Puppet("taskset", "-c", *BIG)).end)
+                        round_stack.callback(
+                            (bystander := ScriptedProcess("taskset", "-c", *BIG)).end
+                        )
                         bystander.nap()
                         time.sleep(Random(number).uniform(0, 1.2))
                     finally:

@@ -11,17 +11,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hmpd.core import guard
-from hmpd.linux import (
-    affinity,
-    claims,
-    clipped,
-    family,
-    heirs,
-    keeper,
-    leaders,
-    recovery,
-    write_backs,
-)
+from hmpd.linux import affinity, claims
+from hmpd.linux.pins import ancestry, clipped_masks, heirs, leaders, pinner, recovery, write_backs
 from tests.faults.episode import run_seed
 
 
@@ -36,7 +27,7 @@ def returning(function, value):
     return Mutant(function, "", f"return {value}")
 
 
-Keeper, Heirs, Family = keeper.Keeper, heirs.Heirs, family.Family
+Pinner, Heirs, Ancestry = pinner.Pinner, heirs.Heirs, ancestry.Ancestry
 
 MUTANTS = {
     "the guard's objections": returning(guard._objection, None),
@@ -46,52 +37,54 @@ MUTANTS = {
     "telling our mask from others": returning(affinity.Affinity.shows, True),
     "reading a mask until it is steady": Mutant(affinity.read_affinity, "_ATTEMPTS", "1"),
     "the check for a foreign mask before a pin": Mutant(
-        Keeper._move, "not affinity.unrestricted or pin.tid in self.setbacks", "False"
+        Pinner._move, "not affinity.unrestricted or pin.tid in self.failures", "False"
     ),
     "the check for a foreign mask in a move": Mutant(
-        Keeper._move, "kernel.affinity(pin.tid) == steps[0].new", "True"
+        Pinner._move, "kernel.affinity(pin.tid) == steps[0].new", "True"
     ),
     "the check for a foreign mask before a release": Mutant(
-        Keeper._release, "ours := affinity.shows(pin.new)", "ours := True"
+        Pinner._release, "ours := affinity.shows(pin.new)", "ours := True"
     ),
     "the check for real time before a pin": Mutant(
-        Keeper._move, "stat.policy not in FAIR_POLICIES", "False"
+        Pinner._move, "stat.policy not in FAIR_POLICIES", "False"
     ),
     "the check for a reused id before a write": Mutant(
         leaders.living, "stat.start_ns == pin.start_ns", "True"
     ),
-    "the check for a reused id after a pin": returning(Keeper._check_id, None),
-    "noticing a user's change": Mutant(Keeper.holds, "not (wiped and affinity.unrestricted)", "0"),
-    "writing the ledger first": Mutant(Keeper.apply, "moves or not self.can_record", "False"),
-    "pinning nothing without a ledger": Mutant(Keeper._record, "can_record = False", "can_record"),
+    "the check for a reused id after a pin": returning(Pinner._check_id, None),
+    "noticing a user's change": Mutant(Pinner.holds, "not (wiped and affinity.unrestricted)", "0"),
+    "writing the ledger first": Mutant(Pinner.apply, "moves or not self.can_record", "False"),
+    "pinning nothing without a ledger": Mutant(Pinner._record, "can_record = False", "can_record"),
     "the entry for the CPU that a move passes": Mutant(
-        Keeper.apply, "for pin in steps]", "for pin in steps[-1:]]"
+        Pinner.apply, "for pin in steps]", "for pin in steps[-1:]]"
     ),
-    "replacing a deleted ledger": Mutant(Keeper.sweep, "not self._store.intact()", "False"),
+    "replacing a deleted ledger": Mutant(Pinner.sweep, "not self._store.intact()", "False"),
     "reading the ledger back": returning(recovery._load, ([], None)),
     "releasing to every CPU": Mutant(
-        Keeper._widen, "kernel.possible - (kernel.isolated - pin.old)", "pin.old"
+        Pinner._widen, "kernel.possible - (kernel.isolated - pin.old)", "pin.old"
     ),
     "trying a refused release again": Mutant(
-        Keeper._release, "not self._widen(pin, online)", "self._widen(pin, online) is None"
+        Pinner._release, "not self._widen(pin, online)", "self._widen(pin, online) is None"
     ),
-    "completing a release that an old kernel clipped": returning(clipped.Clipped.take_short, []),
+    "completing a release that an old kernel clipped": returning(
+        clipped_masks.ClippedMasks.take_short, []
+    ),
     "following exec": returning(leaders.after_exec, None),
     "following exec by a thread that was never seen": Mutant(
         leaders.after_exec, "_leader_within(kernel, pin)", "False"
     ),
     "noting a leader's own mask": returning(leaders.leader_is_narrowed_alike, False),
     "watching for a mask to be written back": returning(write_backs.WriteBacks.expected, False),
-    "looking for heirs": returning(Family.entries, []),
+    "looking for heirs": returning(Ancestry.entries, []),
     "looking at every thread once ids have wrapped": Mutant(
         Heirs._newcomers, "mark.forks - first.forks <=", "0 <="
     ),
-    "keeping an entry for slow forks": Mutant(Keeper._release_all, " + FORK_NS", ""),
-    "waiting for slow forks at the end": returning(Keeper._wait_for_forks, None),
-    "looking for orphans": returning(Family._adopted, False),
-    "knowing an orphan by its process group": returning(Family._left_by, False),
-    "requiring more of an orphan than the mask": returning(Family._adopted, True),
-    "requiring that an orphan's source had children": returning(Family._had_children, True),
+    "keeping an entry for slow forks": Mutant(Pinner._release_all, " + FORK_NS", ""),
+    "waiting for slow forks at the end": returning(Pinner._wait_for_forks, None),
+    "looking for orphans": returning(Ancestry._adopted, False),
+    "knowing an orphan by its process group": returning(Ancestry._left_by, False),
+    "requiring more of an orphan than the mask": returning(Ancestry._adopted, True),
+    "requiring that an orphan's source had children": returning(Ancestry._had_children, True),
 }
 
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from tests.faults.episode import run_seed
 from tests.faults.kills import kill_repeatedly
-from tests.support.puppet import ALL
+from tests.support.scripted_process import ALL
 
 
 def attempt(seed):

@@ -5,7 +5,7 @@ import pytest
 from tests.faults.episode import run_seed
 from tests.faults.kills import kill_repeatedly
 from tests.faults.mutants import MUTANTS, first_catch, mutated_code
-from tests.support.puppet import needs_two_cpus
+from tests.support.scripted_process import needs_two_cpus
 
 SEEDS = 300
 

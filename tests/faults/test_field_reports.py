@@ -5,62 +5,62 @@ import signal
 
 import pytest
 
-from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus, until
-from tests.support.service import site  # noqa: F401
+from tests.support.scripted_process import ALL, BIG, LITTLE, mask, needs_two_cpus, until
+from tests.support.service import sandbox  # noqa: F401
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
 
 ALL_ON_BIG = 'rule = [{ program = "*", place = "big" }]'
 
 
-def test_a_users_taskset_outlasts_the_daemon_and_is_logged_once(site):  # noqa: F811
-    site.config.write_text(ALL_ON_BIG)
-    daemon = site.start(worker := site.puppet())
+def test_a_users_taskset_outlasts_the_daemon_and_is_logged_once(sandbox):  # noqa: F811
+    sandbox.config.write_text(ALL_ON_BIG)
+    daemon = sandbox.start(worker := sandbox.program())
     until(lambda: mask(worker.pid) == BIG)
     os.sched_setaffinity(worker.pid, LITTLE)
-    site.thread(worker.pid, lambda thread: thread["reason"] == "taken-over")
-    intervals = site.ask("status")["intervals"]
-    until(lambda: site.ask("status")["intervals"] > intervals + 3)
+    sandbox.thread(worker.pid, lambda thread: thread["reason"] == "taken-over")
+    intervals = sandbox.ask("status")["intervals"]
+    until(lambda: sandbox.ask("status")["intervals"] > intervals + 3)
     daemon.terminate()
     daemon.wait()
     assert mask(worker.pid) == LITTLE
-    assert site.log.read_text().count("someone else changed its mask") == 1
+    assert sandbox.log.read_text().count("someone else changed its mask") == 1
 
 
-def test_a_narrow_mask_stays_through_a_kill_a_restart_and_a_stop(site):  # noqa: F811
-    site.config.write_text(ALL_ON_BIG)
-    free = site.puppet()
-    narrow = {cpus: site.puppet("taskset", "-c", *cpus) for cpus in (BIG, LITTLE)}
+def test_a_narrow_mask_stays_through_a_kill_a_restart_and_a_stop(sandbox):  # noqa: F811
+    sandbox.config.write_text(ALL_ON_BIG)
+    free = sandbox.program()
+    narrow = {cpus: sandbox.program("taskset", "-c", *cpus) for cpus in (BIG, LITTLE)}
     for ending in signal.SIGKILL, signal.SIGTERM:
-        daemon = site.start(free, *narrow.values())
+        daemon = sandbox.start(free, *narrow.values())
         until(lambda: mask(free.pid) == BIG)
-        for puppet in narrow.values():
-            assert site.thread(puppet.pid)["reason"] == "narrowed"
+        for program in narrow.values():
+            assert sandbox.thread(program.pid)["reason"] == "narrowed"
         daemon.send_signal(ending)
         daemon.wait()
-        assert [mask(puppet.pid) for puppet in narrow.values()] == list(narrow)
+        assert [mask(program.pid) for program in narrow.values()] == list(narrow)
     assert mask(free.pid) == ALL
 
 
-def test_a_launchers_child_keeps_the_mask_that_it_chose_and_status_shows_it(site):  # noqa: F811
-    site.config.write_text(ALL_ON_BIG)
-    site.start(launcher := site.puppet())
+def test_a_launchers_child_keeps_the_mask_that_it_chose_and_status_shows_it(sandbox):  # noqa: F811
+    sandbox.config.write_text(ALL_ON_BIG)
+    sandbox.start(launcher := sandbox.program())
     until(lambda: mask(launcher.pid) == BIG)
     launcher.nap()
     choose = f"time.sleep(0.2), os.sched_setaffinity(0, {set(LITTLE)})"
     game = launcher.number(f"child(lambda: ({choose}, spin()))")
-    shown = site.thread(game, lambda thread: thread["skipped"])
+    shown = sandbox.thread(game, lambda thread: thread["skipped"])
     assert (shown["mask"], mask(game)) == (sorted(LITTLE), LITTLE)
 
 
-def test_a_rule_matches_a_programs_name_and_not_its_arguments(site):  # noqa: F811
-    site.config.write_text('rule = [{ program = "encoder", place = "big" }]')
-    encoder, shell = site.puppet(), site.puppet()
+def test_a_rule_matches_a_programs_name_and_not_its_arguments(sandbox):  # noqa: F811
+    sandbox.config.write_text('rule = [{ program = "encoder", place = "big" }]')
+    encoder, shell = sandbox.program(), sandbox.program()
     encoder.do("rename(b'encoder')")
-    (log := site.folder / "encoder.log").symlink_to("/dev/zero")
+    (log := sandbox.folder / "encoder.log").symlink_to("/dev/zero")
     quiet = "os.dup2(os.open(os.devnull, os.O_WRONLY), 1)"
     cat = shell.number(f"child(lambda: ({quiet}, os.execvp('cat', ['cat', '{log}'])))")
     shell.nap()
-    site.start(encoder, shell)
-    site.thread(encoder.pid, lambda thread: thread["reason"] == "rule")
-    assert site.thread(cat)["reason"] is None
+    sandbox.start(encoder, shell)
+    sandbox.thread(encoder.pid, lambda thread: thread["reason"] == "rule")
+    assert sandbox.thread(cat)["reason"] is None

@@ -26,9 +26,9 @@ from hmpd.files.model_file import (
 )
 from hmpd.model import CoreClass, Machine
 from hmpd.ports import Policy
-from tests.support.abacus import OTHER_BOARD, abacus, forged
+from tests.support.dummy_policy import OTHER_BOARD, dummy, forged
 
-SOUND = encode(abacus(5))
+SOUND = encode(dummy(5))
 RELEASED = Path(__file__).parents[1] / "formats" / "model-1.npz"
 
 
@@ -66,7 +66,7 @@ def test_an_array_that_was_dropped_is_not_read():
     buffer = io.BytesIO(SOUND)
     with zipfile.ZipFile(buffer, "a") as archive:
         archive.writestr("dropped.npy", b"not an array")
-    assert list(ModelFile(buffer.getvalue()).arrays_for(abacus())) == ["beads"]
+    assert list(ModelFile(buffer.getvalue()).arrays_for(dummy())) == ["beads"]
 
 
 def test_a_model_with_no_array_in_common_is_foreign():
@@ -84,9 +84,9 @@ def test_a_damaged_name_is_not_taken_for_a_dropped_array():
 
 @given(arrays(float, 4, elements=st.floats(allow_nan=False, allow_infinity=False)))
 def test_a_model_comes_back_bit_for_bit(beads):
-    policy = abacus()
+    policy = dummy()
     policy.beads = beads
-    assert ModelFile(encode(policy)).arrays_for(abacus())["beads"].tobytes() == beads.tobytes()
+    assert ModelFile(encode(policy)).arrays_for(dummy())["beads"].tobytes() == beads.tobytes()
 
 
 def test_numpy_reads_it_without_pickle():
@@ -99,7 +99,7 @@ def test_a_changed_byte_is_noticed_or_harmless():
         data = bytearray(SOUND)
         data[position] ^= 0x41
         try:
-            assert ModelFile(bytes(data)).arrays_for(abacus())["beads"].tolist() == [5, 0, 0, 0]
+            assert ModelFile(bytes(data)).arrays_for(dummy())["beads"].tolist() == [5, 0, 0, 0]
         except UnusableModel:
             refused += 1
     assert refused > len(SOUND) / 2
@@ -108,7 +108,7 @@ def test_a_changed_byte_is_noticed_or_harmless():
 @given(st.integers(0, len(SOUND) - 1), st.binary(max_size=40))
 def test_a_file_cut_short_is_damaged(length, tail):
     with pytest.raises(DamagedModel):
-        ModelFile(SOUND[: min(length, len(SOUND) - 22)] + tail).arrays_for(abacus())
+        ModelFile(SOUND[: min(length, len(SOUND) - 22)] + tail).arrays_for(dummy())
 
 
 @pytest.mark.parametrize(
@@ -125,12 +125,12 @@ def test_a_file_cut_short_is_damaged(length, tail):
         (forged(format="1"), DamagedModel, "format"),
         (forged(machine={}), DamagedModel, "classes"),
         (forged(learning={"policy": "tiles"}), ForeignModel, "tiles"),
-        (encode(abacus(5, OTHER_BOARD)), ForeignModel, "another big:1024"),
+        (encode(dummy(5, OTHER_BOARD)), ForeignModel, "another big:1024"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_refused_model_leaves_the_policy_as_it_was(data, kind, words):
-    policy = abacus()
+    policy = dummy()
     with pytest.raises(kind, match=words):
         ModelFile(data).restore(policy)
     assert policy.beads.tolist() == [0, 0, 0, 0]
@@ -145,7 +145,7 @@ def test_a_bomb_is_never_inflated(claimed):
     tracemalloc.start()
     try:
         with pytest.raises(UnusableModel):
-            ModelFile(data).arrays_for(abacus())
+            ModelFile(data).arrays_for(dummy())
         assert tracemalloc.get_traced_memory()[1] < 4_000_000
     finally:
         tracemalloc.stop()
@@ -163,7 +163,7 @@ def test_a_huge_file_and_a_pipe_are_refused_unread(tmp_path):
 
 def test_a_nan_is_never_written():
     with pytest.raises(HmpdError, match="NaN"):
-        encode(abacus(np.nan))
+        encode(dummy(np.nan))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_model_outlives_a_shift_in_capacities(chip, capacity, cpus, fits):
         classes = CoreClass("big", big, 1024), CoreClass("little", little, capacity)
         return Machine(classes, chip=chip)
 
-    policy = abacus(0, machine(capacity, cpus))
+    policy = dummy(0, machine(capacity, cpus))
     with suppress(ForeignModel):
-        ModelFile(encode(abacus(5, machine(398, "0-1/2-3")))).restore(policy)
+        ModelFile(encode(dummy(5, machine(398, "0-1/2-3")))).restore(policy)
     assert policy.count == (5 if fits else 0)

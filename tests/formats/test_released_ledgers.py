@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from hmpd.linux.recovery import undo
+from hmpd.linux.pins.recovery import undo
 from tests.faults.episode import calm_kernel
 from tests.faults.world import CLASSES, SHELL
 

@@ -8,7 +8,7 @@ import pytest
 from hmpd.errors import InputError
 from hmpd.files.shapes import PLAIN, Record, Shape, ShapeStore
 from hmpd.launch.choice import given_shape, remembered_shape
-from hmpd.launch.state import private_state_dir
+from hmpd.launch.state_dir import private_state_dir
 from tests.support.commands import machine_of
 
 BOARD, WORDS = machine_of(4, 4), ("serve", "-t{threads}")

@@ -7,8 +7,8 @@ import pytest
 
 from hmpd.config import Rule, Settings
 from hmpd.launch import standby
-from hmpd.launch.family import Family
-from hmpd.service.sockets import Sockets
+from hmpd.launch.descendants import Descendants
+from hmpd.service.api.sockets import Sockets
 
 LOOKS = 100
 
@@ -39,14 +39,14 @@ def test_the_daemon_is_loaded_once_the_command_is_busy_and_will_not_feel_it(
     def sleep(self, timeout_s, reports):
         nonlocal now
         now += timeout_s + 1e-9
-        return {self._bell} if next(looks) == LOOKS else set()
+        return {self._wake_fd} if next(looks) == LOOKS else set()
 
     monkeypatch.setattr(standby, "time", clock)
     monkeypatch.setattr(standby.os, "sched_getaffinity", lambda _: set(range(4)))
     monkeypatch.setattr(standby, "busy_s", lambda _: machine_cpus * now)
     monkeypatch.setattr(standby.Standby, "_poll", sleep)
     member = lambda: SimpleNamespace(cpu_ns=command_cpus * now * 1e9)  # noqa: E731
-    monkeypatch.setattr(Family, "members", lambda _: {1: member()})
+    monkeypatch.setattr(Descendants, "members", lambda _: {1: member()})
     loaded = standby.Standby(Settings(rule=rules), sockets, placeable=True).wait()
     assert (now if loaded else None) == pytest.approx(loaded_at_s)
 

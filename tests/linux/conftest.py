@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.puppet import Puppet
+from tests.support.scripted_process import ScriptedProcess
 
 
 @pytest.fixture
@@ -11,8 +11,8 @@ def start():
     with ExitStack() as stack:
 
         def make(*prefix, **options):
-            puppet = Puppet(*prefix, **options)
-            stack.callback(puppet.end)
-            return puppet
+            program = ScriptedProcess(*prefix, **options)
+            stack.callback(program.end)
+            return program
 
         yield make

@@ -16,7 +16,7 @@ from hmpd.linux.backend import LinuxBackend
 from hmpd.linux.claims import claim
 from hmpd.model import Reason
 from hmpd.ports import Policy
-from tests.support.puppet import (
+from tests.support.scripted_process import (
     ALL,
     BIG,
     LITTLE,
@@ -49,12 +49,12 @@ def watch(tmp_path, start):
 @pytest.fixture
 def pinned(start, watch):
     """A busy process that is held on the big CPU."""
-    puppet = start()
-    backend = watch(puppet.pid)
-    seen(backend, puppet.pid)
-    backend.apply({puppet.pid: BIG})
-    assert mask(puppet.pid) == BIG
-    return puppet, backend
+    program = start()
+    backend = watch(program.pid)
+    seen(backend, program.pid)
+    backend.apply({program.pid: BIG})
+    assert mask(program.pid) == BIG
+    return program, backend
 
 
 class AllOnBig(Policy):
@@ -74,13 +74,13 @@ def stepper(backend):
 
 
 def test_a_sample_describes_a_busy_thread(start, watch):
-    puppet = start("nice", "-n", "3")
-    worker = puppet.number("thread(lambda: (rename(b'worker'), os.nice(4), spin()))")
-    sleeper = puppet.number("thread()")
-    puppet.do("rename(b'boss')")
-    backend = watch(puppet.pid, progress=lambda: {worker: 7.0})
+    program = start("nice", "-n", "3")
+    worker = program.number("thread(lambda: (rename(b'worker'), os.nice(4), spin()))")
+    sleeper = program.number("thread()")
+    program.do("rename(b'boss')")
+    backend = watch(program.pid, progress=lambda: {worker: 7.0})
     thread = seen(backend, worker, lambda t: t.run_ns and t.nice and t.name == "worker")
-    assert (thread.pid, thread.ppid, thread.uid) == (puppet.pid, os.getpid(), os.getuid())
+    assert (thread.pid, thread.ppid, thread.uid) == (program.pid, os.getpid(), os.getuid())
     assert (thread.program, thread.progress, thread.cpu in ALL) == ("boss", 7.0, True)
     assert thread.nice == min(os.nice(0) + 3, 19), "the leader's, not the worker's own"
     assert thread.allowed is thread.cpuset is thread.exempt is None
@@ -90,224 +90,224 @@ def test_a_sample_describes_a_busy_thread(start, watch):
 
 
 def test_threads_that_share_a_cpu_are_seen_to_wait(start, watch):
-    puppets = [start("taskset", "-c", *BIG) for _ in range(2)]
-    assert seen(watch(puppets[0].pid), puppets[0].pid, lambda t: t.wait_ns).allowed == BIG
+    programs = [start("taskset", "-c", *BIG) for _ in range(2)]
+    assert seen(watch(programs[0].pid), programs[0].pid, lambda t: t.wait_ns).allowed == BIG
 
 
 @pytest.mark.parametrize("name", [b"a) R 1 (b", b"two\nlines", b"caf\xc3", b"Uid:\t7\t7\t7\t7"])
 def test_a_hostile_name_is_sampled_like_any_other(start, watch, name):
-    puppet = start()
-    puppet.do(f"rename({name!r})")
-    thread = seen(watch(puppet.pid), puppet.pid)
+    program = start()
+    program.do(f"rename({name!r})")
+    thread = seen(watch(program.pid), program.pid)
     assert (os.fsencode(thread.name), thread.ppid, thread.uid) == (name, os.getpid(), os.getuid())
 
 
 def test_a_napping_thread_stays_in_view_until_it_ends(start, watch):
-    puppet = start()
-    backend = watch(puppet.pid)
-    seen(backend, puppet.pid, lambda t: t.run_ns + t.wait_ns > 5_000_000)
-    puppet.nap()
-    seen(backend, puppet.pid, lambda t: t.run_ns == t.wait_ns == 0)
+    program = start()
+    backend = watch(program.pid)
+    seen(backend, program.pid, lambda t: t.run_ns + t.wait_ns > 5_000_000)
+    program.nap()
+    seen(backend, program.pid, lambda t: t.run_ns == t.wait_ns == 0)
     assert backend.scope_alive
-    os.kill(puppet.pid, signal.SIGKILL)
-    until(lambda: puppet.pid in backend.sample().ended)
+    os.kill(program.pid, signal.SIGKILL)
+    until(lambda: program.pid in backend.sample().ended)
     assert not backend.scope_alive, "a zombie is not alive"
 
 
 def test_descendants_are_followed_and_their_parent_is_a_launcher(start, watch):
-    puppet, outsider = start(), start()
-    backend = watch(puppet.pid)
-    assert not seen(backend, puppet.pid).launcher
-    child = puppet.number(f"child(lambda: (os.sched_setaffinity(0, [{min(ALL)}]), spin()))")
+    program, outsider = start(), start()
+    backend = watch(program.pid)
+    assert not seen(backend, program.pid).launcher
+    child = program.number(f"child(lambda: (os.sched_setaffinity(0, [{min(ALL)}]), spin()))")
     assert seen(backend, child, lambda t: t.allowed).allowed == LITTLE
-    assert seen(backend, puppet.pid).launcher
-    os.kill(puppet.pid, signal.SIGKILL)
-    puppet.process.wait()
-    seen(backend, child, lambda t: t.ppid != puppet.pid)
+    assert seen(backend, program.pid).launcher
+    os.kill(program.pid, signal.SIGKILL)
+    program.process.wait()
+    seen(backend, child, lambda t: t.ppid != program.pid)
     assert backend.covers(child) and backend.scope_alive and not backend.covers(outsider.pid)
 
 
 def test_the_whole_machine_is_watched_but_never_hmpd_itself(start, watch):
-    puppet = start()
+    program = start()
     backend = watch(dry_run=True)
-    seen(backend, puppet.pid)
+    seen(backend, program.pid)
     assert os.getpid() not in [thread.pid for thread in backend.sample().threads]
 
 
 def test_a_pid_that_is_not_a_process_is_bad_input(start, watch):
     with pytest.raises(InputError, match="--pid 4194304: no such process"):
         watch(1 << 22)
-    puppet = start()
-    with pytest.raises(InputError, match=f"its process is {puppet.pid}"):
-        watch(puppet.number("thread()"))
+    program = start()
+    with pytest.raises(InputError, match=f"its process is {program.pid}"):
+        watch(program.number("thread()"))
 
 
 def test_a_held_thread_moves_between_classes_and_is_let_go(pinned, tmp_path):
-    puppet, backend = pinned
+    program, backend = pinned
     for cpus in (LITTLE, BIG, None, LITTLE):
-        thread = seen(backend, puppet.pid)
+        thread = seen(backend, program.pid)
         assert thread.allowed is thread.exempt is None
-        backend.apply({puppet.pid: cpus} if cpus else {})
-        assert mask(puppet.pid) == (cpus or ALL)
+        backend.apply({program.pid: cpus} if cpus else {})
+        assert mask(program.pid) == (cpus or ALL)
     backend.close()
-    assert mask(puppet.pid) == ALL
+    assert mask(program.pid) == ALL
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("users", [LITTLE, ALL], ids=["narrower", "everything"])
 def test_a_users_change_stands_for_good_and_is_told_once(start, watch, users):
-    puppet = start()
-    backend = watch(puppet.pid)
+    program = start()
+    backend = watch(program.pid)
     step = stepper(backend)
     until(lambda: step().masks)
-    os.sched_setaffinity(puppet.pid, users)
+    os.sched_setaffinity(program.pid, users)
     decisions = [step() for _ in range(4)]
-    assert [d.reasons[puppet.pid] for d in decisions] == [Reason.TAKEN_OVER] * 4
+    assert [d.reasons[program.pid] for d in decisions] == [Reason.TAKEN_OVER] * 4
     assert sum(len(d.notices) for d in decisions) == 1
     backend.close()
-    assert mask(puppet.pid) == users
+    assert mask(program.pid) == users
 
 
 @pytest.mark.parametrize("held", [True, False], ids=["held", "free"])
 def test_a_change_between_sample_and_pin_is_not_overwritten(start, watch, held):
-    puppet = start()
-    backend = watch(puppet.pid)
-    seen(backend, puppet.pid)
-    backend.apply({puppet.pid: BIG} if held else {})
-    os.sched_setaffinity(puppet.pid, LITTLE)
-    backend.apply({puppet.pid: ALL if held else BIG})
-    assert mask(puppet.pid) == LITTLE
+    program = start()
+    backend = watch(program.pid)
+    seen(backend, program.pid)
+    backend.apply({program.pid: BIG} if held else {})
+    os.sched_setaffinity(program.pid, LITTLE)
+    backend.apply({program.pid: ALL if held else BIG})
+    assert mask(program.pid) == LITTLE
 
 
 @pytest.mark.parametrize("release", ["sample", "sweep", "close"])
 def test_heirs_are_released_and_a_bystander_is_not(pinned, start, release):
-    puppet, backend = pinned
-    heirs = [puppet.number(f"{how}()") for how in ("thread", "child", "orphan")]
+    program, backend = pinned
+    heirs = [program.number(f"{how}()") for how in ("thread", "child", "orphan")]
     bystander = start("taskset", "-c", *BIG)
     assert [mask(heir) for heir in heirs] == [BIG] * 3
     getattr(backend, release)()
     assert [mask(heir) for heir in heirs] == [ALL] * 3
     assert mask(bystander.pid) == BIG
-    assert mask(puppet.pid) == (ALL if release == "close" else BIG)
+    assert mask(program.pid) == (ALL if release == "close" else BIG)
 
 
 def test_a_busy_heirs_mask_is_not_taken_for_the_users(pinned):
-    puppet, backend = pinned
-    thread = seen(backend, puppet.number("child(spin)"))
+    program, backend = pinned
+    thread = seen(backend, program.number("child(spin)"))
     assert thread.allowed is thread.exempt is None
 
 
 def test_an_heir_that_outlives_the_pinned_process_is_released(pinned):
-    puppet, backend = pinned
-    heir = puppet.number("child()")
-    os.kill(puppet.pid, signal.SIGKILL)
-    puppet.process.wait()
+    program, backend = pinned
+    heir = program.number("child()")
+    os.kill(program.pid, signal.SIGKILL)
+    program.process.wait()
     backend.sample()
     assert mask(heir) == ALL
 
 
 def test_a_child_from_before_the_pin_keeps_the_same_mask(start, watch):
-    puppet = start()
-    child = puppet.number("child()")
+    program = start()
+    child = program.number("child()")
     os.sched_setaffinity(child, BIG)
-    backend = watch(puppet.pid)
+    backend = watch(program.pid)
     for _ in range(3):  # start times are in ticks
-        seen(backend, puppet.pid, lambda t: t.run_ns > 5_000_000)
-    backend.apply({puppet.pid: BIG})
+        seen(backend, program.pid, lambda t: t.run_ns > 5_000_000)
+    backend.apply({program.pid: BIG})
     backend.close()
     assert mask(child) == BIG
 
 
 def test_a_pinned_thread_that_calls_exec_is_released_under_its_new_id(start, watch):
-    puppet = start()
-    puppet.do("globals().update(go=threading.Event())")
+    program = start()
+    program.do("globals().update(go=threading.Event())")
     work = "[0 for _ in iter(go.is_set, True)], os.execvp('sleep', ['sleep', '600'])"
-    worker = puppet.number(f"thread(lambda: ({work}))")
-    backend = watch(puppet.pid)
+    worker = program.number(f"thread(lambda: ({work}))")
+    backend = watch(program.pid)
     seen(backend, worker)
     backend.apply({worker: BIG})
-    print("go.set()", file=puppet.process.stdin, flush=True)
-    seen(backend, puppet.pid, lambda t: t.name == "sleep")
+    print("go.set()", file=program.process.stdin, flush=True)
+    seen(backend, program.pid, lambda t: t.name == "sleep")
     backend.close()
-    assert mask(puppet.pid) == ALL
+    assert mask(program.pid) == ALL
 
 
 def test_a_dry_run_writes_nothing_and_mistakes_nothing(start, watch, tmp_path):
-    puppet = start()
-    step = stepper(watch(puppet.pid, dry_run=True))
+    program = start()
+    step = stepper(watch(program.pid, dry_run=True))
     until(lambda: step().masks)
     decision = until(lambda: (d := step()).sample.threads and d)
-    assert (decision.masks, decision.reasons) == ({puppet.pid: BIG}, {})
-    assert mask(puppet.pid) == ALL
+    assert (decision.masks, decision.reasons) == ({program.pid: BIG}, {})
+    assert mask(program.pid) == ALL
     assert not list(tmp_path.iterdir())
 
 
 def test_the_ledger_names_the_pin(pinned, tmp_path):
-    puppet, backend = pinned
+    program, backend = pinned
     (pin,) = json.loads((tmp_path / "ledger.json").read_text())["pins"]
-    assert (pin["tid"], pin["new"], pin["until_ns"]) == (puppet.pid, str(*BIG), None)
-    assert pin["start_ns"] == seen(backend, puppet.pid).start_ns
+    assert (pin["tid"], pin["new"], pin["until_ns"]) == (program.pid, str(*BIG), None)
+    assert pin["start_ns"] == seen(backend, program.pid).start_ns
 
 
 def test_without_a_ledger_nothing_is_pinned(pinned, tmp_path, caplog):
-    puppet, backend = pinned
+    program, backend = pinned
     (tmp_path / "ledger.new").mkdir()
     for _ in range(2):
-        backend.apply({puppet.pid: LITTLE})
-        assert mask(puppet.pid) == ALL
-        assert seen(backend, puppet.pid).exempt is Reason.NO_LEDGER
+        backend.apply({program.pid: LITTLE})
+        assert mask(program.pid) == ALL
+        assert seen(backend, program.pid).exempt is Reason.NO_LEDGER
     assert caplog.text.count("nothing is pinned") == 1
     (tmp_path / "ledger.new").rmdir()
     backend.apply({})
-    assert seen(backend, puppet.pid).exempt is None
+    assert seen(backend, program.pid).exempt is None
 
 
 @needs_root
 def test_a_real_time_thread_is_left_alone(start, watch):
-    puppet = start()
-    backend = watch(puppet.pid)
+    program = start()
+    backend = watch(program.pid)
     step = stepper(backend)
     until(lambda: step().masks)
-    puppet.nap()
+    program.nap()
     try:
-        os.sched_setscheduler(puppet.pid, os.SCHED_FIFO, os.sched_param(1))
+        os.sched_setscheduler(program.pid, os.SCHED_FIFO, os.sched_param(1))
     except PermissionError:
         pytest.skip("real-time scheduling is not allowed here")
-    assert step().reasons == {puppet.pid: Reason.REAL_TIME}
-    assert mask(puppet.pid) == ALL
+    assert step().reasons == {program.pid: Reason.REAL_TIME}
+    assert mask(program.pid) == ALL
 
 
 def test_a_released_thread_gains_what_its_cpuset_gains(start, watch):
-    puppet = start()
-    with real_cgroup("cpuset", puppet) as write:
-        backend = watch(puppet.pid)
+    program = start()
+    with real_cgroup("cpuset", program) as write:
+        backend = watch(program.pid)
         write("cpuset.cpus", *BIG)
-        thread = seen(backend, puppet.pid)
+        thread = seen(backend, program.pid)
         assert (thread.cpuset, thread.allowed) == (BIG, None)
-        backend.apply({puppet.pid: BIG})
+        backend.apply({program.pid: BIG})
         backend.close()
         write("cpuset.cpus", ",".join(map(str, ALL)))
-        assert mask(puppet.pid) == ALL
+        assert mask(program.pid) == ALL
 
 
 def test_a_changing_cpuset_is_not_taken_for_the_user(start, watch):
-    puppet = start()
-    with real_cgroup("cpuset", puppet) as write:
-        step = stepper(watch(puppet.pid))
+    program = start()
+    with real_cgroup("cpuset", program) as write:
+        step = stepper(watch(program.pid))
         until(lambda: step().masks)
         for cpus in (LITTLE, ALL, BIG, ALL):
             write("cpuset.cpus", ",".join(map(str, cpus)))
             decision = until(lambda: (d := step()).sample.threads and d)
-            assert decision.reasons == ({} if cpus == ALL else {puppet.pid: Reason.CPUSET})
-            assert mask(puppet.pid) == (BIG if cpus == ALL else cpus)
+            assert decision.reasons == ({} if cpus == ALL else {program.pid: Reason.CPUSET})
+            assert mask(program.pid) == (BIG if cpus == ALL else cpus)
 
 
 def test_a_cgroups_weight_and_quota_are_seen(start, watch):
-    puppet = start()
-    with real_cgroup("cpu", puppet) as write:
+    program = start()
+    with real_cgroup("cpu", program) as write:
         write("cpu.shares", 2048) or write("cpu.weight", 200)
         write("cpu.cfs_quota_us", 1000) or write("cpu.max", 1000)
-        assert seen(watch(puppet.pid), puppet.pid, lambda t: t.over_quota).cpu_weight == 200
+        assert seen(watch(program.pid), program.pid, lambda t: t.over_quota).cpu_weight == 200
 
 
 _CLAIM = "from hmpd.linux.claims import claim; import subprocess, sys\nwith claim(): "
@@ -315,13 +315,13 @@ CLAIMANT = (sys.executable, "-c", _CLAIM + "subprocess.run(sys.argv[1:])")
 
 
 def test_a_claimed_tree_is_another_managers_until_the_claimant_dies(start, watch):
-    puppet = start(*CLAIMANT)
-    orphan = puppet.number("orphan(spin)")
-    assert seen(watch(puppet.pid), puppet.pid).exempt is Reason.OTHER_MANAGER
+    program = start(*CLAIMANT)
+    orphan = program.number("orphan(spin)")
+    assert seen(watch(program.pid), program.pid).exempt is Reason.OTHER_MANAGER
     assert seen(watch(orphan), orphan).exempt is Reason.OTHER_MANAGER
-    puppet.process.kill()
-    puppet.process.wait()
-    assert seen(watch(puppet.pid), puppet.pid).exempt is None
+    program.process.kill()
+    program.process.wait()
+    assert seen(watch(program.pid), program.pid).exempt is None
 
 
 def test_the_innermost_claim_wins(start, watch):
@@ -333,8 +333,8 @@ def test_the_innermost_claim_wins(start, watch):
 
 
 def test_a_claim_covers_a_child_whose_limits_were_reset(start, watch):
-    puppet = start(*CLAIMANT, "prlimit", "--locks=unlimited:")
-    assert seen(watch(puppet.pid), puppet.pid).exempt is Reason.OTHER_MANAGER
+    program = start(*CLAIMANT, "prlimit", "--locks=unlimited:")
+    assert seen(watch(program.pid), program.pid).exempt is Reason.OTHER_MANAGER
 
 
 def as_nobody(action):
@@ -358,19 +358,19 @@ def as_nobody(action):
 
 @needs_root
 def test_a_claim_can_be_read_without_privilege(start, tmp_path):
-    puppet = start(*CLAIMANT)
+    program = start(*CLAIMANT)
 
     def look():
-        backend = LinuxBackend(two_classes(dry_run=True), tmp_path, [puppet.pid])
-        return seen(backend, puppet.pid).exempt
+        backend = LinuxBackend(two_classes(dry_run=True), tmp_path, [program.pid])
+        return seen(backend, program.pid).exempt
 
     assert "OTHER_MANAGER" in as_nobody(look)
 
 
 @needs_root
 def test_a_missing_permission_names_the_capability(start, tmp_path):
-    puppet = start()
-    said = as_nobody(lambda: LinuxBackend(two_classes(), tmp_path, [puppet.pid]))
+    program = start()
+    said = as_nobody(lambda: LinuxBackend(two_classes(), tmp_path, [program.pid]))
     assert said.startswith("HmpdError") and "CAP_SYS_NICE" in said
 
 
@@ -379,11 +379,11 @@ def test_a_program_in_a_container_is_managed_like_any_other(start, watch):
     unshare = ("unshare", "--pid", "--fork", "--mount-proc")
     if subprocess.run([*unshare, "true"], capture_output=True, check=False).returncode:
         pytest.skip("cannot make a PID namespace here")
-    puppet = start(*unshare)
-    assert puppet.pid == 1
-    backend = watch(puppet.process.pid)
+    program = start(*unshare)
+    assert program.pid == 1
+    backend = watch(program.process.pid)
     step = stepper(backend)
-    inner = until(lambda: [t.tid for t in step().sample.threads if t.ppid == puppet.process.pid])
+    inner = until(lambda: [t.tid for t in step().sample.threads if t.ppid == program.process.pid])
     assert mask(*inner) == BIG
     backend.close()
     assert mask(*inner) == ALL

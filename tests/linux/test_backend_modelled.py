@@ -6,7 +6,7 @@ import pytest
 
 from hmpd.config import Settings
 from hmpd.linux.backend import LinuxBackend
-from hmpd.linux.recovery import undo
+from hmpd.linux.pins.recovery import undo
 from hmpd.model import Reason
 from tests.faults.episode import NOWHERE, calm_kernel
 from tests.faults.world import CLASSES, INIT, POSSIBLE, PRESENT, SHELL, SPARE_CPU
@@ -251,13 +251,13 @@ def test_a_new_process_that_only_started_up_is_listed_when_it_next_runs():
 
 
 def test_facts_about_threads_that_have_ended_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr("hmpd.linux.facts.MAX_SPARE", 5)
+    monkeypatch.setattr("hmpd.linux.sampling.thread_cache.MAX_SPARE", 5)
     bench = Bench()
     for _ in range(30):
         brief = bench.world.clone(bench.worker, thread=True)
         assert brief.tid in bench.look(2)
         bench.world.exit(brief)
-    assert len(bench.backend._facts._affinities._values) < 15
+    assert len(bench.backend._cache._affinities._values) < 15
 
 
 def test_restore_finds_the_orphans_of_an_heir_that_was_born_after_the_pin_had_moved_on():

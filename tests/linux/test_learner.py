@@ -12,7 +12,7 @@ from hmpd.cpulist import format_cpus
 from hmpd.linux.backend import LinuxBackend
 from hmpd.policy import make_policy
 from hmpd.policy.cmac.place.reasons import Why
-from tests.support.puppet import ALL, mask, needs_two_cpus, real_cgroup, until
+from tests.support.scripted_process import ALL, mask, needs_two_cpus, real_cgroup, until
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
 
@@ -52,13 +52,13 @@ def test_it_waits_until_a_thread_has_been_busy_and_then_pins_to_a_whole_class(st
 
 
 def test_a_launcher_is_passed_over(start, tmp_path):
-    puppet = start()
-    with closing(Watcher(tmp_path, puppet.pid)) as watcher:
-        until(lambda: puppet.do("os.system('true')") and watcher.passes_over(Why.LAUNCHER))
+    program = start()
+    with closing(Watcher(tmp_path, program.pid)) as watcher:
+        until(lambda: program.do("os.system('true')") and watcher.passes_over(Why.LAUNCHER))
 
 
 def test_a_thread_that_a_quota_holds_back_is_passed_over(start, tmp_path):
-    with real_cgroup("cpu", puppet := start()) as write:
+    with real_cgroup("cpu", program := start()) as write:
         write("cpu.cfs_quota_us", 5000) or write("cpu.max", 5000)
-        with closing(Watcher(tmp_path, puppet.pid)) as watcher:
+        with closing(Watcher(tmp_path, program.pid)) as watcher:
             until(lambda: watcher.passes_over(Why.QUOTA))

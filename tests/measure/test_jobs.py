@@ -13,7 +13,7 @@ from hmpd.linux.topology import read_topology
 from hmpd.measure.jobs import Command, run_jobs
 from hmpd.measure.pauses import Pause, without_a_pause
 from hmpd.measure.session import measuring
-from tests.support.puppet import until
+from tests.support.scripted_process import until
 
 pytestmark = pytest.mark.real
 

@@ -1,1 +1,1 @@
-from tests.support.service import site  # noqa: F401
+from tests.support.service import sandbox  # noqa: F401

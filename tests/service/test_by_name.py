@@ -7,8 +7,8 @@ import pytest
 
 from hmpd.cli.main import main
 from hmpd.errors import HmpdError
-from hmpd.service import queries
-from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus, until
+from hmpd.service.api import queries
+from tests.support.scripted_process import ALL, BIG, LITTLE, mask, needs_two_cpus, until
 from tests.support.service import HMPD, PLACES_NOTHING
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
@@ -16,21 +16,21 @@ pytestmark = [pytest.mark.real, needs_two_cpus]
 SPIN = "while :; do :; done"
 
 
-def test_programs_are_told_apart_and_their_arguments_are_never_shown(site, capsys):
+def test_programs_are_told_apart_and_their_arguments_are_never_shown(sandbox, capsys):
     def say(*words):
-        assert main([*map(str, words), "--runtime-dir", str(site.runtime)]) == 0
+        assert main([*map(str, words), "--runtime-dir", str(sandbox.runtime)]) == 0
         return capsys.readouterr().out
 
-    (script := site.folder / "render-service-audio").write_text(f"#!/bin/sh\n{SPIN}\n")
+    (script := sandbox.folder / "render-service-audio").write_text(f"#!/bin/sh\n{SPIN}\n")
     script.chmod(0o755)
-    program = shutil.copy("/bin/sh", site.folder / "render-service-video")
-    audio, video = site.spawn(script, "SECRET"), site.spawn(program, "-c", SPIN, "SECRET")
+    program = shutil.copy("/bin/sh", sandbox.folder / "render-service-video")
+    audio, video = sandbox.spawn(script, "SECRET"), sandbox.spawn(program, "-c", SPIN, "SECRET")
     rules = f'[[rule]]\nprogram = "{program}"\nplace = "big"\n[[rule]]\nprogram = "rendr-*-audio"'
-    site.config.write_text(PLACES_NOTHING + rules)
-    daemon = site.start(audio, video, more=("--record", recording := site.folder / "r.jsonl"))
+    sandbox.config.write_text(PLACES_NOTHING + rules)
+    daemon = sandbox.start(audio, video, more=("--record", recording := sandbox.folder / "r.jsonl"))
     until(lambda: mask(video.pid) == BIG)
-    assert site.thread(audio.pid)["program"] == script.name and mask(audio.pid) == ALL
-    site.thread(video.pid)
+    assert sandbox.thread(audio.pid)["program"] == script.name and mask(audio.pid) == ALL
+    sandbox.thread(video.pid)
     assert "hmpd.toml:3" in say("explain", program.name)
     held, typo = json.loads(say("rules", "--json"))["rules"][:2]
     assert (held["line"], [thread["tid"] for thread in held["holding"]]) == (3, [video.pid])
@@ -43,19 +43,19 @@ def test_programs_are_told_apart_and_their_arguments_are_never_shown(site, capsy
     shown = say("status", "--json") + say("top") + say("rules", "--all")
     daemon.terminate()
     daemon.wait()
-    assert "SECRET" not in shown + site.log.read_text() + recording.read_text()
+    assert "SECRET" not in shown + sandbox.log.read_text() + recording.read_text()
 
 
-def test_status_and_explain_find_each_exec(site, monkeypatch):
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(site.folder))
-    for name in "hmpd.paths", "hmpd.service.client":
-        monkeypatch.setattr(f"{name}.SERVICE_RUNTIME_DIR", site.runtime)
-    monkeypatch.setattr("hmpd.service.client.EXEC_PATIENCE_S", 30)
+def test_status_and_explain_find_each_exec(sandbox, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(sandbox.folder))
+    for name in "hmpd.paths", "hmpd.service.api.client":
+        monkeypatch.setattr(f"{name}.SERVICE_RUNTIME_DIR", sandbox.runtime)
+    monkeypatch.setattr("hmpd.service.api.client.EXEC_PATIENCE_S", 30)
     monkeypatch.setattr(queries, "CONTAINER_RUNTIMES", ())
     started = []
     for name in "older", "newer":
-        command = shutil.copy("/bin/sh", site.folder / name), "-c", "read line"
-        started.append(site.spawn(*HMPD, "exec", *site.options(), "--", *command, stdin=-1))
+        command = shutil.copy("/bin/sh", sandbox.folder / name), "-c", "read line"
+        started.append(sandbox.spawn(*HMPD, "exec", *sandbox.options(), "--", *command, stdin=-1))
         until(lambda: len(queries.running_execs()) == len(started))
     state = queries.status(None)
     newer, older = state["execs"]

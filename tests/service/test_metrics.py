@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 import psutil
 import pytest
 
-from tests.support.puppet import needs_two_cpus
+from tests.support.scripted_process import needs_two_cpus
 from tests.support.service import PLACES_NOTHING
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
@@ -19,27 +19,27 @@ def fetch(port, method, path):
         return response.status, response.read().decode()
 
 
-def test_metrics_are_off_until_asked_for_and_then_on_loopback(site):
+def test_metrics_are_off_until_asked_for_and_then_on_loopback(sandbox):
     def listening():
         process = psutil.Process(daemon.pid)
         connections = getattr(process, "net_connections", None) or process.connections
         return {tuple(c.laddr) for c in connections("inet") if c.status == "LISTEN"}
 
-    worker = site.puppet()
+    worker = sandbox.program()
     worker.do("rename(b'secret')")
-    daemon = site.start(worker)
+    daemon = sandbox.start(worker)
     assert not listening()
 
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         port = squatter.getsockname()[1]
-        site.config.write_text(f"{PLACES_NOTHING}[metrics]\nenabled = true\nport = {port}\n")
-        site.ask("reload")
-    assert f"metrics.port = {port}: Address already in use" in site.log.read_text()
-    site.ask("reload")
+        sandbox.config.write_text(f"{PLACES_NOTHING}[metrics]\nenabled = true\nport = {port}\n")
+        sandbox.ask("reload")
+    assert f"metrics.port = {port}: Address already in use" in sandbox.log.read_text()
+    sandbox.ask("reload")
     assert listening() == {("127.0.0.1", port)}
 
-    site.thread(worker.pid)
-    site.pin(worker.pid, "big")
+    sandbox.thread(worker.pid)
+    sandbox.pin(worker.pid, "big")
     with socket.create_connection(("127.0.0.1", port)) as stalled:
         stalled.sendall(b"GET /met")
         status, page = fetch(port, "GET", "/metrics")

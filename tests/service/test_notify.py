@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from hmpd.service.log_output import log_in_background
-from tests.support.puppet import needs_two_cpus
+from hmpd.service.log_handler import log_in_background
+from tests.support.scripted_process import needs_two_cpus
 from tests.support.service import PLACES_NOTHING
 
 pytest.importorskip("systemd.daemon", reason="needs systemd-python")
@@ -16,7 +16,7 @@ pytest.importorskip("systemd.daemon", reason="needs systemd-python")
 
 @pytest.mark.real
 @needs_two_cpus
-def test_readiness_reload_and_a_watchdog_that_stops_with_the_loop(site):
+def test_readiness_reload_and_a_watchdog_that_stops_with_the_loop(sandbox):
     def hear(start):
         heard = [manager.recv(4096).decode()]
         while not heard[-1].startswith(start):
@@ -24,17 +24,17 @@ def test_readiness_reload_and_a_watchdog_that_stops_with_the_loop(site):
         return heard
 
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(address := str(site.folder / "notify"))
+        manager.bind(address := str(sandbox.folder / "notify"))
         manager.settimeout(30)
-        daemon = site.start(
-            site.puppet(), interval=60, NOTIFY_SOCKET=address, WATCHDOG_USEC="300000"
+        daemon = sandbox.start(
+            sandbox.program(), interval=60, NOTIFY_SOCKET=address, WATCHDOG_USEC="300000"
         )
         assert hear("READY=1")[0].startswith("STATUS=Active")
         for _ in range(3):  # though no interval has passed
             hear("WATCHDOG=1")
 
-        site.config.unlink()
-        os.mkfifo(site.config)  # reading it hangs the loop
+        sandbox.config.unlink()
+        os.mkfifo(sandbox.config)  # reading it hangs the loop
         daemon.send_signal(signal.SIGHUP)
         assert "MONOTONIC_USEC=" in hear("RELOADING=1")[-1]
         manager.settimeout(0.4)
@@ -42,7 +42,7 @@ def test_readiness_reload_and_a_watchdog_that_stops_with_the_loop(site):
             manager.recv(4096)
 
         manager.settimeout(30)
-        site.config.write_text(PLACES_NOTHING + "nonsense")
+        sandbox.config.write_text(PLACES_NOTHING + "nonsense")
         assert "reload failed" in hear("READY=1")[0]
         daemon.terminate()
         hear("STOPPING=1")

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from hmpd.service.signals import CRASHES, FATAL
-from tests.support.puppet import ALL, BIG, mask, needs_two_cpus, until
+from tests.support.scripted_process import ALL, BIG, mask, needs_two_cpus, until
 
 # For each signal, a stand-in for the daemon sends it to itself and says what it was asked to do.
 EVERY_SIGNAL = """
@@ -66,9 +66,9 @@ def test_a_daemon_that_cannot_stop_still_dies(how, number):
 
 @pytest.mark.real
 @needs_two_cpus
-def test_a_real_time_signal_releases_the_threads(site):
-    site.config.write_text('rule = [{ program = "*", place = "big" }]')
-    daemon = site.start(worker := site.puppet())
+def test_a_real_time_signal_releases_the_threads(sandbox):
+    sandbox.config.write_text('rule = [{ program = "*", place = "big" }]')
+    daemon = sandbox.start(worker := sandbox.program())
     until(lambda: mask(worker.pid) == BIG)
     daemon.send_signal(signal.SIGRTMIN + 3)
     assert (daemon.wait(), mask(worker.pid)) == (0, ALL)

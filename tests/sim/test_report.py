@@ -9,11 +9,11 @@ from hmpd.errors import HmpdError
 from hmpd.model import Decision, Mode, Sample
 from hmpd_sim.report import Trace, check_report_path, summary, write_report
 from hmpd_sim.report.trace import MAX_COLUMNS, MAX_ROWS
-from tests.support.abacus import (
+from tests.support.dummy_policy import (
     BOARD,
     HEADER,
-    abacus,
     cli_fixture,  # noqa: F401
+    dummy,
     interval,
     lines,
 )
@@ -70,7 +70,7 @@ def test_the_page_in_a_browser(browser, cli, tmp_path):
     ]
     stream, page = tmp_path / "<b>.jsonl", tmp_path / "r.html"
     stream.write_bytes(lines(HEADER, *({"time_s": t, "threads": threads} for t in range(9))))
-    done = cli("replay", stream, "--policy", "abacus", "--report", page)
+    done = cli("replay", stream, "--policy", "dummy", "--report", page)
     assert (done.returncode, done.stderr) == (0, "")
     browser.get(page.as_uri())
 
@@ -153,7 +153,7 @@ def test_a_run_with_nothing_to_show_says_so(tmp_path):
 
 def test_classes_lost_to_hotplug_are_still_drawn(tmp_path):
     trace = Trace("run", machine_of(1, 1, 1))
-    trace.add(decision([thread(1, 1), thread(2, -1)]), policy=abacus())
+    trace.add(decision([thread(1, 1), thread(2, -1)]), policy=dummy())
     trace.machine = machine_of(2)
     trace.add(decision([thread(1, 1)]))
     write_report(page := tmp_path / "r.html", "t", [trace], source="")
@@ -168,7 +168,8 @@ def test_a_missing_library_is_named_early(tmp_path, monkeypatch):
 
 
 def test_no_command_imports_matplotlib_unasked():
-    code = "import sys, hmpd.cli.run, hmpd.cli.replay, hmpd_sim.report; print(*sys.modules)"
+    code = "import sys, hmpd.cli.daemon.run, hmpd.cli.simulate.replay, hmpd_sim.report\n"
+    code += "print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "hmpd_sim.report" in modules
     assert "matplotlib" not in modules

@@ -11,14 +11,14 @@ from pathlib import Path
 import pytest
 
 from hmpd.errors import HmpdError
-from hmpd.service.client import ask
-from tests.support.puppet import CLASSES, Puppet, until
+from hmpd.service.api.client import ask
+from tests.support.scripted_process import CLASSES, ScriptedProcess, until
 
 HMPD = (sys.executable, "-m", "hmpd")
 PLACES_NOTHING = '[learning]\npolicy = "kernel"\n'
 
 
-class Site:
+class Sandbox:
     """Folders and processes for one test. Its paths are short enough for a socket's address."""
 
     def __init__(self, stack):
@@ -29,10 +29,10 @@ class Site:
         self.config, self.log = self.folder / "hmpd.toml", self.folder / "log"
         self.config.write_text(PLACES_NOTHING)
 
-    def puppet(self, *prefix):
-        puppet = Puppet(*prefix)
-        self._stack.callback(puppet.end)
-        return puppet
+    def program(self, *prefix):
+        program = ScriptedProcess(*prefix)
+        self._stack.callback(program.end)
+        return program
 
     def spawn(self, *words, **options):
         process = self._stack.enter_context(subprocess.Popen(list(map(str, words)), **options))
@@ -43,14 +43,14 @@ class Site:
         timing = ("--interval", interval) if interval else ()
         return ("--config", self.config, "--state-dir", self.state, "--classes", CLASSES, *timing)
 
-    def run_words(self, *puppets, interval=0.05):
-        pids = [word for puppet in puppets for word in ("--pid", puppet.pid)]
+    def run_words(self, *programs, interval=0.05):
+        pids = [word for program in programs for word in ("--pid", program.pid)]
         return ("run", *self.options(interval), "--runtime-dir", self.runtime, *pids)
 
-    def start(self, *puppets, more=(), interval=0.05, **environment):
+    def start(self, *programs, more=(), interval=0.05, **environment):
         """Start `hmpd run`, and wait until it answers."""
         with self.log.open("ab") as log:
-            words = (*HMPD, *self.run_words(*puppets, interval=interval), *more)
+            words = (*HMPD, *self.run_words(*programs, interval=interval), *more)
             daemon = self.spawn(*words, stderr=log, env=os.environ | environment)
         until(lambda: daemon.poll() is not None or self.answers())
         assert daemon.poll() is None, self.log.read_text()
@@ -84,7 +84,7 @@ class Site:
 
 
 @pytest.fixture
-def site(monkeypatch):
-    monkeypatch.setattr("hmpd.service.client.READ_PATIENCE_S", 30)  # the machine may be loaded
+def sandbox(monkeypatch):
+    monkeypatch.setattr("hmpd.service.api.client.READ_PATIENCE_S", 30)  # the machine may be loaded
     with ExitStack() as stack:
-        yield Site(stack)
+        yield Sandbox(stack)

@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support.puppet import LITTLE
+from tests.support.scripted_process import LITTLE
 
 
 def worker(kind, *options):

@@ -12,7 +12,7 @@ from hmpd.config.presets import DEFAULT_IGNORE, PRESETS
 from hmpd.cpulist import MAX_CPUS
 from hmpd.errors import unknown
 from hmpd.fields import Check, FieldError
-from hmpd.files.machines import machine_from_json, machine_to_json
+from hmpd.files.machine_json import machine_from_json, machine_to_json
 from hmpd.files.model_file import ModelFile, UnusableModel
 from hmpd.model import Counts, Machine, Masks, Reason, Sample, ThreadSample
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from hmpd.linux.kernel import Kernel
 from hmpd.linux.procfs import Stat
 from hmpd.linux.sampling.loadavg import Activity
-from hmpd.linux.scanner import BUSY_SHARE, Scanner
-from hmpd.linux.scope import Scope
+from hmpd.linux.sampling.scanner import BUSY_SHARE, Scanner
+from hmpd.linux.sampling.scope import Scope
 
 MIN_AGE_NS = 50_000_000  # a younger thread's share of a CPU is lost in the clocks' ticks
 MAX_NEW_IDS = 256  # in one look; any older ones wait for the next sample

@@ -13,9 +13,9 @@ from hmpd.linux.topology import read_topology
 from hmpd.measure.demo import team
 from hmpd.measure.demo.script import Say
 from hmpd.measure.demo.workers import Cores
+from hmpd.measure.tune.display import cautions, conclusion, shape_table
 from hmpd.measure.tune.runner import Task
 from hmpd.measure.tune.session import tuning
-from hmpd.measure.tune.words import cautions, conclusion, shape_table
 from hmpd.measure.worker import crunch
 from hmpd.text import table
 

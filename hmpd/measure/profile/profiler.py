@@ -14,9 +14,9 @@ from hmpd.core.audit_score import REPORTS, speed_of
 from hmpd.core.loop import Loop
 from hmpd.measure.profile.phases import Phase, Tour, Visit, find_phases, overall_speedups
 from hmpd.model import Decision, Reason, Sample, ThreadSample
-from hmpd.service import reasons
+from hmpd.service.interval import is_busy
 from hmpd.service.orders import Orders
-from hmpd.service.pace import is_busy
+from hmpd.service.status import reasons
 
 STAY = 2  # intervals on each class; the first holds the move, and is dropped
 MAX_THREADS = 1024

@@ -8,8 +8,8 @@ from hmpd import fields
 from hmpd.cpulist import MAX_CPUS, format_cpus
 from hmpd.files.shapes import PLAIN, Record
 from hmpd.launch.choice import misfit
+from hmpd.measure.tune.display import gain_in_words, shape_table
 from hmpd.measure.tune.outcome import Data
-from hmpd.measure.tune.words import gain_in_words, shape_table
 from hmpd.model import CpuSet, Machine
 from hmpd.text import printable, table, wrap
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from hmpd.files.shapes import PLAIN, Shape
 from hmpd.launch.shape import variables_for, words_for
-from hmpd.measure.tune.paste import lines_to_paste
 from hmpd.measure.tune.runner import Task
 from hmpd.measure.tune.runs import Ending, Run
 from hmpd.measure.tune.search import Search
+from hmpd.measure.tune.snippets import lines_to_paste
 
 Data = Mapping[str, Any]
 

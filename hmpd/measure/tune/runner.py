@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hmpd.errors import HmpdError
 from hmpd.files.shapes import Shape
-from hmpd.launch.family import busy_s
+from hmpd.launch.descendants import busy_s
 from hmpd.launch.process import Caller
 from hmpd.launch.shape import variables_for, words_for
 from hmpd.linux.procfs import parse_schedstat

@@ -14,7 +14,7 @@ from hmpd.errors import HmpdError
 from hmpd.files.shapes import PLAIN, Shape
 from hmpd.measure.tune.candidates import Candidates
 from hmpd.measure.tune.runs import Ending, Run
-from hmpd.measure.tune.standings import Standings
+from hmpd.measure.tune.scores import Scores
 from hmpd.stats import Estimate, change, t_critical
 
 LEAST_RUNS = 4  # two pairs
@@ -58,7 +58,7 @@ class Search:
         self._by_time, self.higher_is_better = by_time, higher_is_better
         self._random = random or Random()
         self.runs: list[Run] = []  # all of them, in order
-        self.standings = Standings(candidates.allowed)
+        self.scores = Scores(candidates.allowed)
         self.finalist: Shape | None = None
         self.pairs: list[tuple[Run, Run]] = []  # the finalist's, and the plain command's
         self.confirmed = False
@@ -90,45 +90,42 @@ class Search:
             run = self._run(shape, self._patience_s(shape))
             if run.ending is Ending.DONE:
                 score = math.log(run.value) * (1 if self.higher_is_better else -1)
-                self.standings.add(shape, score, run.wall_s)
+                self.scores.add(shape, score, run.wall_s)
 
     def _worth_a_run(self) -> Iterator[Shape]:
         """The most useful first."""
-        tried = self.standings.tried
+        tried = self.scores.tried
         yield from (shape for shape in self._unexplored() if shape not in tried)
         yield from self._contenders()
         long_shots = [*self.candidates.masks(), *self.candidates.long_shots]
         for leader in self._challengers()[:1]:
-            if (
-                self.standings.lead(leader, PLAIN) > CLEAR
-                and leader.cpus in self.candidates.sets[:-1]
-            ):
+            if self.scores.lead(leader, PLAIN) > CLEAR and leader.cpus in self.candidates.sets[:-1]:
                 long_shots = [Shape(leader.cpus)]  # the classes are evidently in the right order
         yield from (shape for shape in long_shots if shape not in tried)
 
     def _unexplored(self) -> Iterator[Shape]:
-        candidates, standings = self.candidates, self.standings
+        candidates, scores = self.candidates, self.scores
         yield PLAIN
         yield from candidates.filled()
-        if standings.lead(PLAIN, candidates.filled_machine) > 3:  # a number as such does harm
+        if scores.lead(PLAIN, candidates.filled_machine) > 3:  # a number as such does harm
             yield from candidates.masks()
-        counted = [shape for shape in standings.ranked() if shape.threads]
+        counted = [shape for shape in scores.ranked() if shape.threads]
         best, *others = counted or [candidates.filled_machine]
         yield from self._steps_from(best)
         for shape in others[:1]:
-            if standings.lead(best, shape) < 1:
+            if scores.lead(best, shape) < 1:
                 yield from self._steps_from(shape)
 
     def _steps_from(self, shape: Shape) -> Iterator[Shape]:
         """To fewer threads and to more. Speed is taken to rise to one peak and then fall."""
-        standings, tried, threads = self.standings, self.standings.tried, shape.threads or 1
+        scores, tried, threads = self.scores, self.scores.tried, shape.threads or 1
         for fewer in True, False:
             side = self.candidates.side(shape, fewer)
             if not (gap := list(takewhile(lambda each: each not in tried, side))):
                 continue
             if beyond := side[len(gap) :]:
                 span = math.log((beyond[0].threads or 1) / threads)
-                fall = standings.level(shape) - standings.level(beyond[0])
+                fall = scores.level(shape) - scores.level(beyond[0])
                 cliff = not fewer and beyond[0].cpus != shape.cpus and fall > CLIFF
                 if cliff or (abs(span) < NARROW and fall > STEEP * abs(span)):
                     continue
@@ -140,50 +137,50 @@ class Search:
 
     def _challengers(self) -> list[Shape]:
         """Those that may be faster than the plain command, fastest first."""
-        standings = self.standings
-        return [s for s in standings.rivals() if s != PLAIN and standings.lead(s, PLAIN) > -1]
+        scores = self.scores
+        return [s for s in scores.rivals() if s != PLAIN and scores.lead(s, PLAIN) > -1]
 
     def _contenders(self) -> Iterator[Shape]:
         """Challengers race each other. Against the plain command, the test is the race."""
-        standings = self.standings
+        scores = self.scores
         leader, *others = self._challengers() or [PLAIN]
         for shape in others:
-            if standings.lead(leader, shape) < CLEAR:
-                yield min(shape, leader, key=standings.runs)
-        for shape in [each for each in standings.rivals() if each not in (leader, PLAIN)][:1]:
-            if leader == PLAIN or standings.level(leader) - standings.level(shape) < CLOSE:
-                yield from (each for each in (shape, leader) if standings.runs(each) < 2)
+            if scores.lead(leader, shape) < CLEAR:
+                yield min(shape, leader, key=scores.runs)
+        for shape in [each for each in scores.rivals() if each not in (leader, PLAIN)][:1]:
+            if leader == PLAIN or scores.level(leader) - scores.level(shape) < CLOSE:
+                yield from (each for each in (shape, leader) if scores.runs(each) < 2)
 
     def _reserve(self) -> int:
         """Runs to keep for the test. A small lead needs more of them."""
-        timed, standings, pairs = self.max_runs - self.warm_ups, self.standings, USUAL_PAIRS
+        timed, scores, pairs = self.max_runs - self.warm_ups, self.scores, USUAL_PAIRS
         if timed < 2 * USUAL_PAIRS + 3:
             return LEAST_RUNS
-        if {PLAIN, *self.candidates.filled()} - standings.tried or not self._challengers():
+        if {PLAIN, *self.candidates.filled()} - scores.tried or not self._challengers():
             return 2 * pairs
-        exploring = any(shape not in standings.tried for shape in self._unexplored())
+        exploring = any(shape not in scores.tried for shape in self._unexplored())
         most = min(round(timed * (TEST_SHARE if exploring else TEST_SHARE_LATER) / 2), MAX_PAIRS)
-        lead = standings.lead(self._challengers()[0], PLAIN)
+        lead = scores.lead(self._challengers()[0], PLAIN)
         while pairs < most and lead * math.sqrt(pairs) < t_critical(pairs - 1) + MARGIN:
             pairs += 1
         return 2 * pairs
 
     def _patience_s(self, shape: Shape) -> float:
         """A figure may be good in a run that is long, so with one only the hopeless is stopped."""
-        standings = self.standings
+        scores = self.scores
         if shape == PLAIN:
             return math.inf
-        best_s = standings.wall_s(standings.ranked()[0])
+        best_s = scores.wall_s(scores.ranked()[0])
         if self._by_time:
-            return best_s * (1.4 + 3 * standings.noise) + 0.05
-        return 4 * max(best_s, standings.wall_s(PLAIN)) + 1
+            return best_s * (1.4 + 3 * scores.noise) + 0.05
+        return 4 * max(best_s, scores.wall_s(PLAIN)) + 1
 
     def _choose_finalist(self) -> Shape | None:
-        standings = self.standings
+        scores = self.scores
         if self.left < LEAST_RUNS:
             return None
-        if not standings.runs(PLAIN):  # there were too few runs for a race
-            return next((s for s in self.candidates.filled() if s not in standings.dropped), None)
+        if not scores.runs(PLAIN):  # there were too few runs for a race
+            return next((s for s in self.candidates.filled() if s not in scores.dropped), None)
         return next(iter(self._challengers()), None)
 
     def _confirm(self, finalist: Shape) -> bool:
@@ -219,6 +216,6 @@ class Search:
             if run.ending is not Ending.DONE:
                 if shape == PLAIN:
                     raise HmpdError(f"the plain command must work, but {run.problem}")
-                self.standings.dropped.add(shape)
+                self.scores.dropped.add(shape)
             return run
         raise _OutOfRuns

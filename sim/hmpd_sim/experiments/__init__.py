@@ -17,17 +17,20 @@ class Experiment(NamedTuple):
 
 
 _QUICK, _LONG, _SHORT = Size(500, 4, 1), Size(5000, 6, 3), Size(2500, 4, 2)
-_QUICK_RACE, _RACE = Size(40, 20, 1), Size(100, 50, 1)
+_QUICK_TILES, _TILES = Size(40, 20, 1), Size(100, 50, 1)
 
 EXPERIMENTS = {
     "router": Experiment(
         "quartile on the router, run after run", "router:router", Size(80, 100, 2), Size(80, 200, 6)
     ),
     "tiles-pairs": Experiment(
-        "tiles on 68 pairs of 13 programs", "races:pairs", _QUICK_RACE, _RACE
+        "tiles on 68 pairs of 13 programs", "completion_time:pairs", _QUICK_TILES, _TILES
     ),
     "tiles-four": Experiment(
-        "tiles on four cores, against two", "races:four", Size(40, 20, 2), Size(100, 50, 3)
+        "tiles on four cores, against two",
+        "completion_time:four",
+        Size(40, 20, 2),
+        Size(100, 50, 3),
     ),
     "pairs": Experiment(
         "neural on all 105 pairs", "mixes:pairs", Size(250, 3, 1), Size(2500, 4, 1)
@@ -67,5 +70,5 @@ EXPERIMENTS = {
         _QUICK,
         Size(2500, 4, 1),
     ),
-    "tiles-tuning": Experiment("the same for tiles", "tuning:tiles", _QUICK_RACE, _RACE),
+    "tiles-tuning": Experiment("the same for tiles", "tuning:tiles", _QUICK_TILES, _TILES),
 }

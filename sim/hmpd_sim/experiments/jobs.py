@@ -95,6 +95,8 @@ def _code_digest(policy: str) -> str:
         here,
         here.with_name("workloads.py"),
         *sorted(simulator.glob("*.py")),
+        *sorted(simulator.glob("world/*.py")),
+        *sorted(simulator.glob("baselines/*.py")),
         *sorted(simulator.glob("data/scenarios/*.toml")),
         *sorted(Path(inspect.getfile(Loop)).parent.glob("*.py")),
     ]

@@ -18,7 +18,7 @@ PUBLISHED_STEPS = 25_000
 
 
 def pairs(study: Study) -> Report:
-    return _contest(study, study.workloads(PAIRS), {})
+    return _against_baselines(study, study.workloads(PAIRS), {})
 
 
 def free(study: Study) -> Report:
@@ -28,7 +28,7 @@ def free(study: Study) -> Report:
         "ideal over sampling": "+4.29%",
         "gap from sampling to ideal closed by neural": "41.4%",
     }
-    return _contest(study, study.workloads(MIXES), published)
+    return _against_baselines(study, study.workloads(MIXES), published)
 
 
 def costly(study: Study) -> Report:
@@ -38,7 +38,7 @@ def costly(study: Study) -> Report:
         "gap from sampling to ideal closed by neural": "41.7%",
     }
     workloads = study.workloads(MIXES, SWITCH_CYCLES)
-    report = _contest(study, workloads, published)
+    report = _against_baselines(study, workloads, published)
     moves = {name: study.measure(plan, workloads, "moves") for name, plan in _plans(study).items()}
     counts = {name: moved / 2 for name, moved in moves.items()}  # a switch moves two threads
     neural, sampling = counts["neural"], counts["sampling"]
@@ -59,7 +59,9 @@ def _plans(study: Study) -> dict[str, Plan]:
     }
 
 
-def _contest(study: Study, workloads: Sequence[Workload], published: dict[str, str]) -> Report:
+def _against_baselines(
+    study: Study, workloads: Sequence[Workload], published: dict[str, str]
+) -> Report:
     # A fixed mapping never switches, so its runs serve for any cost.
     scores = study.static([workload._replace(switch_cycles=0) for workload in workloads])
     scores |= {name: study.measure(plan, workloads) for name, plan in _plans(study).items()}

@@ -31,7 +31,7 @@ def router(study: Study) -> Report:
     touched = study.curves(plans["quartile"], workloads, "touched")[0]
     still_new = 1 - touched[:, max(0, study.size.episodes - quarter - 1)] / touched[:, -1]
     trainings = [study.training("quartile", workloads, seed) for seed in study.seeds]
-    used = np.array([model_in(done)["tables"] != 0 for done in study.lab.outcomes(trainings)])
+    used = np.array([model_in(done)["tables"] != 0 for done in study.executor.outcomes(trainings)])
     beside_used = (used[..., 1:] & used[..., :-1]).sum(axis=(1, 2)) / used.sum(axis=(1, 2))
 
     blocks = 100 * used[0].reshape(len(used[0]), DUMP_ROWS, -1).mean(axis=2)

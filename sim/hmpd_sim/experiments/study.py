@@ -7,9 +7,9 @@ import numpy as np
 
 from hmpd.ports import Arrays
 from hmpd_sim.experiments import Size
+from hmpd_sim.experiments.executor import Executor
 from hmpd_sim.experiments.findings import Numbers, Table, by_workload
 from hmpd_sim.experiments.jobs import Training, Trial
-from hmpd_sim.experiments.lab import Lab
 from hmpd_sim.experiments.workloads import Workload
 
 Plan: TypeAlias = Callable[[Workload, int], Trial]
@@ -21,15 +21,15 @@ COSTLY_SWITCHES: dict[str, object] = {"gamma": FAR_SIGHTED, "epsilon": 0.8}
 
 
 class Study:
-    def __init__(self, lab: Lab, size: Size, first_seed: int, challenger: str) -> None:
-        self.lab, self.size = lab, size
+    def __init__(self, executor: Executor, size: Size, first_seed: int, challenger: str) -> None:
+        self.executor, self.size = executor, size
         self.seeds = range(first_seed, first_seed + size.seeds)
         self.challenger = challenger  # it runs from nothing, beside the published policies
 
     def workloads(
-        self, mixes: Iterable[tuple[str, ...]], switch_cycles: int = 0, race: bool = False
+        self, mixes: Iterable[tuple[str, ...]], switch_cycles: int = 0, to_completion: bool = False
     ) -> list[Workload]:
-        return [Workload(mix, self.size.steps, switch_cycles, race) for mix in mixes]
+        return [Workload(mix, self.size.steps, switch_cycles, to_completion) for mix in mixes]
 
     def training(
         self, policy: str, workloads: Sequence[Workload], seed: int, **options: object
@@ -51,12 +51,12 @@ class Study:
     def measure(self, plan: Plan, workloads: Sequence[Workload], figure: str = "score") -> Numbers:
         """By workload, then by seed."""
         trials = [plan(workload, seed) for workload in workloads for seed in self.seeds]
-        return self._arrange(self.lab.outcomes(trials), figure)
+        return self._arrange(self.executor.outcomes(trials), figure)
 
     def curves(self, plan: Plan, workloads: Sequence[Workload], figure: str = "score") -> Numbers:
         """Of the trainings behind these trials: by workload, then by seed, then by episode."""
         jobs = [plan(workload, seed).trainings[0] for workload in workloads for seed in self.seeds]
-        return self._arrange(self.lab.outcomes(jobs), figure)
+        return self._arrange(self.executor.outcomes(jobs), figure)
 
     def static(self, workloads: Sequence[Workload]) -> dict[str, Numbers]:
         """The worst, the mean and the best of the fixed mappings."""
@@ -67,7 +67,7 @@ class Study:
             ],
             axis=0,
         )
-        worst, best = (-1, 0) if workloads[0].race else (0, -1)
+        worst, best = (-1, 0) if workloads[0].to_completion else (0, -1)
         return {"worst": scores[worst], "mean": scores.mean(axis=0), "best": scores[best]}
 
     def _arrange(self, outcomes: Sequence[Arrays], figure: str) -> Numbers:

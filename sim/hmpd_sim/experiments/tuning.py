@@ -26,7 +26,7 @@ def neural_with_costly_switches(study: Study) -> Report:
 def tiles(study: Study) -> Report:
     neighbours = {"alpha": (0.001, 0.02), "gamma": (0.9, 1.0), "epsilon": (0.02, 0.5)}
     neighbours["initial"] = (-1600, -100)
-    workloads = study.workloads([*FEW_PAIRS[::2], *TILES_MIXES[::2]], race=True)
+    workloads = study.workloads([*FEW_PAIRS[::2], *TILES_MIXES[::2]], to_completion=True)
     return _sweep(study, "tiles", workloads, neighbours, "Time to finish")
 
 
@@ -37,7 +37,7 @@ def _sweep(
     neighbours: Mapping[str, Sequence[float]],
     measure: str,
 ) -> Report:
-    study = Study(study.lab, study.size, study.seeds[0] + SEED_OFFSET, study.challenger)
+    study = Study(study.executor, study.size, study.seeds[0] + SEED_OFFSET, study.challenger)
     chosen = study.measure(study.trained(policy), workloads)
     findings = [
         gain(

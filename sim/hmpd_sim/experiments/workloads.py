@@ -6,10 +6,10 @@ from itertools import combinations
 from random import Random
 from typing import NamedTuple
 
-from hmpd_sim import spec2006
 from hmpd_sim.library import load_scenario
 from hmpd_sim.scenario import Program, Scenario
 from hmpd_sim.training import with_programs
+from hmpd_sim.world import spec2006
 
 STEP = 10_000  # cycles in an interval
 SWITCH_CYCLES = 15_000
@@ -45,7 +45,9 @@ class Workload(NamedTuple):
     programs: tuple[str, ...]
     steps: int
     switch_cycles: int = 0
-    race: bool = False  # the tiles machine, on which each program ends after so many instructions
+    to_completion: bool = (
+        False  # the tiles machine, on which each program ends after so many instructions
+    )
     favoured: int | None = None  # the program that has the big core for as long as it lives
 
     @property
@@ -57,7 +59,7 @@ class Workload(NamedTuple):
             return _router(self.steps)
         name = "one-big-one-little" if len(self.programs) == 2 else "one-big-three-little"
         scenario = with_programs(_bundled(name), self.programs)
-        processes = [replace(p, passes=1 if self.race else None) for p in scenario.process]
+        processes = [replace(p, passes=1 if self.to_completion else None) for p in scenario.process]
         if self.favoured is not None:
             big = scenario.chip.classes[0].cpus
             processes[self.favoured] = replace(processes[self.favoured], cpus=big)
@@ -67,13 +69,13 @@ class Workload(NamedTuple):
             duration_s=self.steps * scenario.interval_s,
             kernel=replace(scenario.kernel, move_s=self.switch_cycles / STEP * scenario.interval_s),
         )
-        return _race(scenario, self.steps * STEP) if self.race else scenario
+        return _with_fixed_work(scenario, self.steps * STEP) if self.to_completion else scenario
 
 
 _bundled = cache(load_scenario)
 
 
-def _race(scenario: Scenario, instructions: float) -> Scenario:
+def _with_fixed_work(scenario: Scenario, instructions: float) -> Scenario:
     """The thesis's first machine had two-wide little cores, and a quarter of the L2."""
     programs = {}
     for name, program in spec2006.programs(little_width=2).items():

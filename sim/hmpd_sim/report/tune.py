@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hmpd.cpulist import format_cpus
+from hmpd.measure.tune.display import PASTE_HEADINGS, cautions, conclusion, shape_of, shape_table
 from hmpd.measure.tune.outcome import Data
-from hmpd.measure.tune.words import PASTE_HEADINGS, cautions, conclusion, shape_of, shape_table
 from hmpd_sim.report import charts, page, save_page
 
 _CAPTION = (

@@ -1,4 +1,4 @@
-"""Runs random programs under the real keeper and kernel, and checks every mask at the end."""
+"""Runs random programs under the real pinner and kernel, and checks every mask at the end."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ UNSHARE = ("unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--k
 
 
 def run_trials(seeds):
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})  # the keeper's process waits for it
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})  # the pinner's process waits for it
     counts, failures = Counter(), 0
     for seed in seeds:
         with TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""One seed: the real keeper pins a random program's threads, and is killed and restarted."""
+"""One seed: the real pinner pins a random program's threads, and is killed and restarted."""
 
 import json
 import math
@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from random import Random
 
-from hmpd.linux import recovery
 from hmpd.linux.affinity import read_affinity
-from hmpd.linux.keeper import Order
 from hmpd.linux.kernel import LinuxKernel
-from hmpd.linux.ledger import LedgerFile
+from hmpd.linux.pins import recovery
+from hmpd.linux.pins.ledger import LedgerFile
+from hmpd.linux.pins.pinner import Order
 from tests.faults.random_programs.program import Process, Setting, Task, adopt_orphans, spawn
 
 PATIENCE_S = 120
@@ -104,29 +104,29 @@ class Trial:
         time.sleep(3600)
 
     def _manage(self, seed):
-        """The daemon's use of the keeper, with random orders, until SIGTERM."""
+        """The daemon's use of the pinner, with random orders, until SIGTERM."""
         random, kernel = Random(seed), NotingKernel(self.setting)
-        keeper, orders = recovery.resume(kernel, LedgerFile(self.folder)), {}
+        pinner, orders = recovery.resume(kernel, LedgerFile(self.folder)), {}
         while not signal.sigtimedwait({signal.SIGTERM}, random.uniform(0, 0.015)):
-            keeper.sweep()
+            pinner.sweep()
             orders = {tid: order for tid, order in orders.items() if random.random() < 0.8}
             program = self._events()["fork"]
             for pid, tid, stat in self._threads(but=(os.getpid(), self.supervisor)):
                 if affinity := read_affinity(kernel, pid, tid):
-                    keeper.holds(tid, stat.start_ns, affinity)
+                    pinner.holds(tid, stat.start_ns, affinity)
                 if random.random() < 0.4 and pid in program:
                     cpus = random.choice(self.classes)
                     orders[tid] = Order(pid, stat.start_ns, cpus, random.choice([*cpus, None]))
-            keeper.setbacks.clear()
-            keeper.apply(orders)
+            pinner.failures.clear()
+            pinner.apply(orders)
             self.setting.note("round", pid=os.getpid())
-        assert not keeper.close()
+        assert not pinner.close()
 
     def _kill(self, daemon):
         """At any point of a round. Counting rounds suits fast and slow machines alike."""
         rounds = self.random.randrange(not self.counts["kills"], 10)  # the program awaits the first
         while len(self._events()["round"][daemon]) < rounds:
-            assert not os.waitpid(daemon, os.WNOHANG)[0], "the keeper failed"
+            assert not os.waitpid(daemon, os.WNOHANG)[0], "the pinner failed"
             time.sleep(0.01)
         time.sleep(self.random.uniform(0, 0.02))
         os.kill(daemon, signal.SIGKILL)

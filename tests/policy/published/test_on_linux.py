@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.puppet import ALL, BIG, LITTLE, mask, needs_two_cpus, until
+from tests.support.scripted_process import ALL, BIG, LITTLE, mask, needs_two_cpus, until
 from tests.support.service import HMPD
 
 pytestmark = [pytest.mark.real, needs_two_cpus]
@@ -24,14 +24,14 @@ signal.pause()
 
 
 @pytest.mark.parametrize("policy", ["quartile", "tiles", "neural", "sampling"])
-def test_one_of_two_spinners_gets_the_big_core_until_the_command_ends(site, policy):
+def test_one_of_two_spinners_gets_the_big_core_until_the_command_ends(sandbox, policy):
     options = "threads = 1, cores = 1" if policy == "quartile" else ""
-    site.config.write_text(f'[learning]\npolicy = "{policy}"\noptions = {{ {options} }}\n')
-    words = (*HMPD, "exec", *site.options(), "--", sys.executable, "-IS", "-c", SPINNERS)
-    process = site.spawn(*words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    sandbox.config.write_text(f'[learning]\npolicy = "{policy}"\noptions = {{ {options} }}\n')
+    words = (*HMPD, "exec", *sandbox.options(), "--", sys.executable, "-IS", "-c", SPINNERS)
+    process = sandbox.spawn(*words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     spinners = [int(process.stdout.readline()) for _ in range(2)]
     until(lambda: set(map(mask, spinners)) == {BIG, LITTLE})
     process.terminate()
     process.wait()
     assert set(map(mask, spinners)) == {ALL}
-    assert (site.state / f"{policy}.npz").exists() == (policy != "sampling")
+    assert (sandbox.state / f"{policy}.npz").exists() == (policy != "sampling")

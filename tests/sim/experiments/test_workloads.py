@@ -2,9 +2,10 @@ import csv
 
 import pytest
 
-from hmpd_sim import Simulator, load_scenario, run, spec2006
+from hmpd_sim import Simulator, load_scenario, run
 from hmpd_sim.experiments.workloads import MIXES, PAIRS, TILES_PAIRS, Workload
-from hmpd_sim.workload import stages_of
+from hmpd_sim.world import spec2006
+from hmpd_sim.world.workload import stages_of
 
 
 def test_the_workloads_are_the_published_ones():
@@ -48,7 +49,9 @@ def test_a_costly_switch_stalls_a_thread_for_15000_cycles():
 
 def test_a_race_is_won_by_favouring_the_slower_program():
     times = [
-        run(Workload(("hmmer", "mcf"), 20, race=True, favoured=n).scenario(), "kernel").completion_s
+        run(
+            Workload(("hmmer", "mcf"), 20, to_completion=True, favoured=n).scenario(), "kernel"
+        ).completion_s
         for n in (0, 1)
     ]
     assert times[1] < times[0] < 20 * 20e-5

@@ -1,0 +1,1 @@
+"""Commands that ask or steer a running daemon."""

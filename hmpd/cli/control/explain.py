@@ -1,0 +1,16 @@
+"""hmpd explain"""
+
+import argparse
+
+from hmpd.cli.client_options import add_client_options, add_target, show
+from hmpd.service import screens
+from hmpd.service.api import queries
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    add_client_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return show(args, queries.explain(args.runtime_dir, args.target), screens.explanation)

@@ -1,0 +1,1 @@
+"""Commands that run the daemon, and look after its settings, model and ledger."""

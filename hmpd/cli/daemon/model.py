@@ -1,0 +1,176 @@
+"""`hmpd model`: what was learned, as a file to look at, copy to other boards, or start anew."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hmpd.cli import options
+from hmpd.config import Settings
+from hmpd.errors import HmpdError, InputError
+from hmpd.files.model_file import MAX_MODEL_BYTES
+from hmpd.files.store import ModelStore
+from hmpd.paths import SERVICE_STATE_DIR, default_state_dir
+from hmpd.policy import find_policy
+from hmpd.service.saved_models import (
+    Model,
+    have_daemon_save,
+    import_model,
+    model_in_use,
+    open_model,
+)
+from hmpd.text import printable, table, wrap
+
+Outcome: TypeAlias = tuple[dict[str, Any], str]
+"""As JSON, and as text."""
+Action: TypeAlias = Callable[[argparse.Namespace, Settings, ModelStore], Outcome]
+
+STANDARD_STREAM = Path("-")
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, action: Action, summary: str) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command.set_defaults(action=action)
+        options.add_config(command)
+        options.add_policy(command)
+        add_sources(command)
+        command.add_argument("--json", action="store_true", help="print JSON")
+        return command
+
+    add("show", _show, "say what the model has learned").add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="default: the model in use"
+    )
+    add("export", _export, "copy the model to a file").add_argument(
+        "file", type=Path, metavar="FILE", help="- is standard output"
+    )
+    importer = add("import", _import, "use another board's model; the old one is kept aside")
+    importer.add_argument("file", type=Path, metavar="FILE", help="- is standard input")
+    options.add_classes(importer)
+    add("reset", _reset, "start learning anew; the old model is kept aside")
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    options.add_state_dir(parser)
+    parser.add_argument(
+        "--runtime-dir", type=Path, metavar="DIR", help="of the daemon that is asked to save"
+    )
+
+
+def current_model(args: argparse.Namespace, settings: Settings) -> Model | None:
+    have_daemon_save(args.runtime_dir)
+    return model_in_use(_store(args), settings.learning.policy)
+
+
+def _store(args: argparse.Namespace) -> ModelStore:
+    return ModelStore(args.state_dir or default_state_dir())
+
+
+def run(args: argparse.Namespace) -> int:
+    options.log_to_stderr()
+    settings = options.settings_from(args)
+    find_policy(settings.learning.policy)
+    facts, text = args.action(args, settings, _store(args))
+    if text:
+        print(json.dumps(facts) if args.json else text)
+    return 0
+
+
+def _show(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    name = settings.learning.policy
+    model = _given(args.file) if args.file else current_model(args, settings)
+    aside = [] if args.file else [kept.name for kept in store.set_aside(name)]
+    if not model:
+        facts = {"path": None, "policy": name, "programs": [], "set_aside": aside}
+        return facts, "\n".join((_no_model(name, store), *_labelled("Set aside", ", ".join(aside))))
+    described = model.describe() | {"set_aside": aside}
+    return described, "\n".join(_described(described, [*model.file.machine.named][:-1]))
+
+
+def _export(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    if not (model := current_model(args, settings)):
+        raise HmpdError(_no_model(settings.learning.policy, store))
+    saved = model.file
+    if args.file == STANDARD_STREAM:
+        if sys.stdout.isatty():
+            raise InputError("a model is not text; name a file, or use a pipe")
+        sys.stdout.buffer.write(saved.data)
+        return {}, ""
+    try:
+        args.file.write_bytes(saved.data)
+    except OSError as error:
+        raise InputError(f"{args.file}: {error.strerror}") from None
+    facts = {"path": str(args.file), "policy": saved.learning.policy, "kind": saved.machine.kind}
+    return facts, printable(f"Exported {model.path} to {args.file}")
+
+
+def _import(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    model = _given(args.file, settings)
+    if (name := model.file.learning.policy) != settings.learning.policy:
+        problem = f"{args.file} is for the policy {name!r}, not {settings.learning.policy!r}"
+        if args.policy:
+            raise InputError(problem)
+        log.warning("%s; only that policy will use it", printable(problem))
+    kept = import_model(model, store, settings, for_any_machine=bool(args.state_dir))
+    facts = {"path": str(store.path(name)), "policy": name, "kind": model.file.machine.kind}
+    return _with_aside(facts, f"Imported as {store.path(name)}", [kept] if kept else [])
+
+
+def _reset(args: argparse.Namespace, settings: Settings, store: ModelStore) -> Outcome:
+    kept = store.reset(name := settings.learning.policy)
+    facts, text = _with_aside({"policy": name}, f"The {name} policy starts anew", kept)
+    return facts, text if kept else _no_model(name, store)
+
+
+def _given(path: Path, settings: Settings | None = None) -> Model:
+    data = sys.stdin.buffer.read(MAX_MODEL_BYTES + 1) if path == STANDARD_STREAM else None
+    return open_model(path, data, settings)
+
+
+def _no_model(name: str, store: ModelStore) -> str:
+    text = printable(f"There is no {name} model in {store.folder}")
+    if SERVICE_STATE_DIR.exists() and not os.access(SERVICE_STATE_DIR, os.W_OK):
+        text += "\nFor the service's model, run this with sudo"
+    return text
+
+
+def _with_aside(facts: dict[str, Any], text: str, kept: list[Path]) -> Outcome:
+    lines = (text, *(f"The old model is kept as {path}" for path in kept))
+    return facts | {"set_aside": [path.name for path in kept]}, "\n".join(map(printable, lines))
+
+
+def _described(facts: dict[str, Any], classes: list[str]) -> Iterator[str]:
+    use = (f"{name}={share:.2%}" for name, share in facts["table_use"].items())
+    yield from _labelled("File", f"{facts['path']} ({facts['bytes'] / 1000:.0f} kB)")
+    yield from _labelled("Policy", facts["policy"])
+    yield from _labelled("Learned on", facts["kind"])
+    yield from _labelled("Table use", " ".join(use))
+    yield from _labelled("Set aside", ", ".join(facts["set_aside"]))
+    rows = [
+        (
+            lesson["program"],
+            lesson["thread"],
+            lesson["uid"],
+            *(f"{lesson['speedups'][name]:.2f}x" for name in classes),
+            f"{lesson['confidence']:.0%}",
+        )
+        for lesson in sorted(facts["programs"], key=lambda p: -max(p["speedups"].values()))
+    ]
+    if rows:
+        header = ("PROGRAM", "THREAD", "UID", *(f"ON {c.upper()}" for c in classes), "CONFIDENCE")
+        yield ""
+        yield table(header, rows, right=range(2, len(header)))
+    else:
+        yield from _labelled("Programs", "none measured")
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    return [wrap(text, f"{label:<12}")] if text else []

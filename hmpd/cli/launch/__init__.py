@@ -1,0 +1,1 @@
+"""Commands that start a program in its shape, and keep the shapes."""

@@ -1,0 +1,1 @@
+"""Commands that run real programs and time them."""

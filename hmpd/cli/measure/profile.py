@@ -1,0 +1,101 @@
+"""hmpd profile"""
+
+import argparse
+import json
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from hmpd.cli import options
+from hmpd.cli.daemon_options import add_command, command_from, serving_settings
+from hmpd.cli.measure_options import check_count
+from hmpd.errors import HmpdError, InputError
+from hmpd.files.store import ModelStore
+from hmpd.measure.class_speeds import ROUNDS, speeds_in_words
+from hmpd.measure.jobs import Command
+from hmpd.measure.profile.outcome import as_data, in_words
+from hmpd.measure.profile.scenario import scenario_of
+from hmpd.measure.profile.session import DURATION_S, profile
+from hmpd.paths import default_state_dir
+from hmpd.service.log_handler import log_in_background
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+INTERVAL_S = 0.25
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_classes(parser)
+    options.add_state_dir(parser)
+    add = parser.add_argument
+    add("--runtime-dir", type=Path, metavar="DIR", help="where --pid sends its progress reports")
+    add("--interval", type=float, default=INTERVAL_S, metavar="SECONDS", help="default: 0.25")
+    add("--pid", type=int, action="append", default=[], help="a running process; may be repeated")
+    add(
+        "--duration",
+        type=float,
+        metavar="SECONDS",
+        help=f"default: until the command ends, or {DURATION_S:g} with --pid",
+    )
+    add(
+        "--runs",
+        type=int,
+        default=ROUNDS,
+        metavar="N",
+        help=f"with no counters, time the command so often on each class (default: {ROUNDS})",
+    )
+    add("--seed-model", action="store_true", help="teach the daemon's model what is measured")
+    add("--scenario", type=Path, metavar="FILE.toml", help="write a scenario for `hmpd sim`")
+    add("--json", action="store_true", help="print JSON")
+    add_command(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    words = command_from(args)
+    _check(args, words)
+    store = ModelStore(args.state_dir or default_state_dir())
+    log_in_background()
+    policy, profiles, speeds, failure = profile(
+        Command.of(words) if words else args.pid,
+        serving_settings(args),
+        store.folder,
+        runtime_dir=args.runtime_dir,
+        duration_s=args.duration,
+        teach=args.seed_model,
+        rounds=args.runs,
+    )
+    machine, measured = policy.machine, [each for each in profiles if each.phases]
+    if args.json:
+        text = json.dumps(as_data(machine, profiles) | {"class_speeds": speeds})
+    else:
+        text = speeds_in_words(speeds) if speeds else in_words(machine, profiles)
+    try:
+        print(text, flush=True)
+    finally:  # also if nobody is reading any more, as after `| head`
+        if args.scenario and measured:
+            args.scenario.write_text(scenario_of(machine, measured), encoding="utf-8")
+            log.info("wrote a scenario; try `hmpd sim %s`", printable(str(args.scenario)))
+        if args.seed_model and measured:
+            store.replace(policy)  # so that a running daemon takes it up
+            log.info("seeded the model in %s", printable(str(store.folder)))
+    if failure:
+        raise failure
+    if (args.scenario or args.seed_model) and not measured:
+        raise HmpdError("--scenario and --seed-model need counters or progress reports")
+    return 0
+
+
+def _check(args: argparse.Namespace, words: Sequence[str]) -> None:
+    if bool(words) == bool(args.pid):
+        raise InputError("give either a command, as in `hmpd profile -- xz big.tar`, or --pid")
+    if args.duration is not None and not args.duration > 0:
+        raise InputError(f"--duration: expected more than 0 seconds, not {args.duration:g}")
+    if args.runs:
+        check_count("--runs", args.runs, 2)
+    if path := args.scenario:
+        writable = os.access(path if path.exists() else path.parent, os.W_OK)
+        if path.is_dir() or not (path.parent.is_dir() and writable):
+            raise InputError(f"--scenario {path}: cannot write a file there")

@@ -1,0 +1,115 @@
+"""hmpd tune"""
+
+import argparse
+import json
+import logging
+import math
+import sys
+
+from hmpd.cli.daemon_options import add_command, add_name, command_from
+from hmpd.cli.measure_options import add_figure_and_output, check_count, figure_from
+from hmpd.cli.options import add_daemon_options, log_to_stderr, settings_from
+from hmpd.errors import InputError
+from hmpd.files.shapes import Shape, ShapeStore
+from hmpd.imports import import_without_blas_threads
+from hmpd.linux.topology import configured_topology
+from hmpd.measure.tune.display import in_words
+from hmpd.measure.tune.outcome import Data
+from hmpd.measure.tune.runner import Task
+from hmpd.measure.tune.search import LEAST_RUNS
+from hmpd.measure.tune.session import MAX_RUNS, Tuning, tuning
+from hmpd.measure.tune.snippets import quoted
+from hmpd.paths import default_state_dir
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+BAR = "{bar:16} run {n_fmt} of {total_fmt}, up to {remaining} left: {desc}"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_name(parser, "remember the shape under this name, not for these arguments in this folder")
+    add = parser.add_argument
+    add("--max-runs", type=int, default=MAX_RUNS, metavar="N", help=f"in all (default: {MAX_RUNS})")
+    add("--warmup", type=int, metavar="N", help="untimed runs first (default: 1)")
+    add("--prepare", metavar="'COMMAND'", help="a shell command to run before each run")
+    add("--timeout", type=float, metavar="SECONDS", help="drop a shape whose run takes longer")
+    add("--busy", action="store_true", help="tune for the load that other programs make now")
+    add_figure_and_output(parser)
+    add_daemon_options(parser)
+    add_command(parser)
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
+    parser.epilog = "{threads} in the command stands for the number of threads."
+
+
+def run(args: argparse.Namespace) -> int:
+    task, settings = _task(args), settings_from(args)
+    check_count("--max-runs", args.max_runs, LEAST_RUNS)
+    check_count("--warmup", args.warmup or 0, 0)
+    machine = configured_topology(settings).machine
+    if args.report:
+        import_without_blas_threads("hmpd_sim.report").check_report_path(args.report)
+    store = None if settings.daemon.dry_run else ShapeStore(args.state_dir or default_state_dir())
+    if store:
+        store.check_writable()
+    log_to_stderr()
+    with tuning(task, machine, args.max_runs, args.warmup, args.busy) as session:
+        for warning in session.warnings():
+            log.info("%s", warning)
+        remembered = None
+        try:
+            _play(session)
+            if store and not session.outcome()["withheld"]:
+                remembered = _remember(session, store, args)
+        finally:  # the runs may have taken hours, so they are shown whatever went wrong
+            if any(shape["values"] for shape in session.outcome()["shapes"]):
+                _tell(args, task, session.outcome(), remembered)
+    return 0
+
+
+def _task(args: argparse.Namespace) -> Task:
+    if not (words := command_from(args)):
+        raise InputError("no command to tune; write one as in `hmpd tune -- make -B -j{threads}`")
+    if args.timeout is not None and not args.timeout > 0:
+        raise InputError(f"--timeout: expected more than 0 seconds, not {args.timeout:g}")
+    timeout_s = args.timeout or math.inf
+    return Task(words, figure_from(args), args.lower_is_better, args.prepare, timeout_s)
+
+
+def _play(session: Tuning) -> None:
+    if not sys.stderr.isatty():
+        return session.play()
+    from tqdm import tqdm  # slow to import
+
+    search = session.search
+    with tqdm(total=search.max_runs, bar_format=BAR, leave=False, smoothing=0) as bar:
+
+        def announce(shape: Shape) -> None:
+            bar.update(len(search.runs) - bar.n)
+            bar.set_description_str(f"{'confirming, ' * bool(search.finalist)}{shape}")
+
+        return session.play(announce)
+
+
+def _remember(session: Tuning, store: ShapeStore, args: argparse.Namespace) -> str | None:
+    if kept := store.remember([session.record(args.name)]):
+        log.warning("%s was damaged, and is kept as %s", printable(str(store.path)), kept.name)
+    if not session.outcome()["best"]:
+        return None
+    words = ["hmpd", "exec"]
+    for option in "name", "config", "classes", "state_dir":
+        if value := getattr(args, option):
+            words += [f"--{option.replace('_', '-')}", str(value)]
+    line = " ".join(map(quoted, [*words, "--", *session.task.words]))
+    where = "" if args.name else ", in this folder"
+    return f"It is remembered. To start the command that way{where}:\n\n{line}"
+
+
+def _tell(args: argparse.Namespace, task: Task, outcome: Data, remembered: str | None) -> None:
+    try:
+        print(json.dumps(outcome) if args.json else in_words(outcome, remembered), flush=True)
+    finally:  # also if nobody is reading any more, as after `| head`
+        if args.report:
+            from hmpd_sim.report.tune import write_tuning
+
+            write_tuning(args.report, task.words, outcome)

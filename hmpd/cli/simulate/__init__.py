@@ -1,0 +1,1 @@
+"""Commands that run the loop on a simulated machine or a recording."""

@@ -1,0 +1,96 @@
+"""`hmpd experiment`: rerun a published experiment in the simulator."""
+
+import argparse
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+
+from hmpd.cli.bounds import whole_number
+from hmpd.errors import HmpdError, InputError, unknown
+from hmpd.policy import find_policy
+from hmpd.text import printable, table
+from hmpd_sim.experiments import EXPERIMENTS, Size
+
+EXTRAS = {"experiments": ("joblib", "matplotlib", "scipy"), "dask": ("distributed",)}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Finished runs are kept under --out, so the same command resumes."
+    add = parser.add_argument
+    add("name", nargs="?", metavar="NAME", help="which one; without it, list them")
+    add("--size", choices=("quick", "standard"), default="standard", help="default: standard")
+    add("--steps", type=whole_number(10, 10**6), metavar="N", help="intervals in a run")
+    add("--episodes", type=whole_number(1, 10**6), metavar="N", help="runs in a training")
+    add("--seeds", type=whole_number(1, 1000), metavar="N", help="how many seeds")
+    add(
+        "--seed", type=whole_number(0, 10**6), default=1, metavar="N", help="the first (default: 1)"
+    )
+    add("--policy", default="cmac", metavar="NAME", help="one to stand in cmac's place")
+    add(
+        "--out", type=Path, default=Path("hmpd-results"), metavar="DIR", help="default: %(default)s"
+    )
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--jobs", type=whole_number(1, 1024), metavar="N", help="processes (default: one a core)")
+    where("--dask", metavar="ADDRESS", help="of a Dask scheduler, to run on its cluster")
+    add("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.name is None:
+        _list(args.json)
+        return 0
+    name, policy = args.name.strip().lower(), args.policy.strip().lower()
+    if name not in EXPERIMENTS:
+        raise InputError(unknown("experiment", args.name, EXPERIMENTS))
+    if find_policy(policy).__module__.startswith("hmpd.policy.published."):
+        raise InputError(f"--policy: {policy!r} has its own place in the experiments")
+    if args.out.is_file():
+        raise InputError(f"--out {args.out}: it is a file; name a folder")
+    _require("experiments")
+    if args.dask is not None:
+        _require("dask")
+    from hmpd_sim.experiments import executor, output, study
+
+    experiment = EXPERIMENTS[name]
+    given = {key: value for key in Size._fields if (value := getattr(args, key))}
+    size = getattr(experiment, args.size)._replace(**given)
+    with executor.workers(args.jobs, args.dask):
+        runs = executor.Executor(args.out / "runs")
+        conduct = resolve_name(f"hmpd_sim.experiments.{experiment.function}")
+        report = conduct(study.Study(runs, size, args.seed, policy))
+    about = {"format": 1, "experiment": name, "source": "simulation", "first_seed": args.seed}
+    about |= size._asdict() | {"new_runs": runs.performed}
+    output.write(args.out / name, about, report)
+    if args.json:
+        print(output.as_json(about, report))
+    else:
+        print(f"Simulation: {experiment.summary}\n{_length(size, args.seed)}\n")
+        print(output.as_text(report))
+        print(f"\nTables, plots and tests are in {printable(str(args.out / name))}")
+    return 0
+
+
+def _length(size: Size, seed: int) -> str:
+    seeds = f"seed {seed}" if size.seeds == 1 else f"seeds {seed}-{seed + size.seeds - 1}"
+    return f"Runs of {size.steps:,} steps, {size.episodes:,} to a training, {seeds}"
+
+
+def _require(extra: str) -> None:
+    if missing := [module for module in EXTRAS[extra] if find_spec(module) is None]:
+        how = f"run `pip install '.[{extra}]'` in a clone of hmpd"
+        raise HmpdError(f"this needs {', '.join(missing)}: {how}")
+
+
+def _list(as_json: bool) -> None:
+    if as_json:
+        entries = [
+            {"name": name, "summary": e.summary}
+            | {"quick": e.quick._asdict(), "standard": e.standard._asdict()}
+            for name, e in EXPERIMENTS.items()
+        ]
+        print(json.dumps({"experiments": entries}, indent=2))
+    else:
+        print(
+            table(("experiment", "what it runs"), [(n, e.summary) for n, e in EXPERIMENTS.items()])
+        )

@@ -1,0 +1,112 @@
+"""Looks at the machine for `hmpd doctor`, and changes nothing."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import psutil
+
+from hmpd.config import Settings
+from hmpd.doctor import capabilities
+from hmpd.doctor.capabilities import BITS, PERFMON, SYS_NICE
+from hmpd.linux.counters.probe import Probe, paranoid_level, probe
+from hmpd.linux.pmu import find_pmus
+from hmpd.linux.sysfs import Sysfs
+from hmpd.linux.topology import Topology, configured_topology
+from hmpd.model import CpuSet
+
+_CONFINING = ("CPUAffinity", "AllowedCPUs")
+
+
+class Service(NamedTuple):
+    """The installed unit. The defaults describe the one that hmpd ships."""
+
+    state: str | None = None  # as in "active"; None if it is not installed
+    capabilities: frozenset[str] = frozenset({SYS_NICE, PERFMON})
+
+
+class Program(NamedTuple):
+    pid: int
+    name: str
+    cpus: CpuSet
+    cgroup: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    topology: Topology
+    counters: Probe  # tried as the caller
+    service_counters: Probe  # tried with those of the service's capabilities that the caller has
+    paranoid: int | None
+    capabilities: frozenset[str]
+    service: Service
+    kernel_knows_perfmon: bool
+    wait_times: bool
+    others_hidden: bool  # by /proc's hidepid option
+    sched_ext: str  # the name of the BPF scheduler in charge, if any
+    programs: Sequence[Program]
+    confined_units: Mapping[str, str]  # the setting, as in "CPUAffinity=0-3"
+
+
+def gather(settings: Settings) -> Facts:
+    sysfs = Sysfs()
+    topology = configured_topology(settings)
+    settings.check_against(topology.machine)
+    pmus = find_pmus(sysfs)
+    service = read_service()
+    source = settings.counters.source
+    return Facts(
+        topology=topology,
+        counters=probe(source, pmus),
+        service_counters=capabilities.with_only(service.capabilities, lambda: probe(source, pmus)),
+        paranoid=paranoid_level(sysfs),
+        capabilities=capabilities.held(),
+        service=service,
+        kernel_knows_perfmon=(sysfs.number("proc/sys/kernel/cap_last_cap") or 0) >= BITS[PERFMON],
+        wait_times=bool(sysfs.text("proc/self/schedstat")),
+        others_hidden=bool(re.search(r"(?m) /proc proc \S*hidepid=", sysfs.text("proc/mounts"))),
+        sched_ext=sysfs.text("sys/kernel/sched_ext/root/ops"),
+        programs=list(_programs(sysfs)),
+        confined_units=read_confined_units(),
+    )
+
+
+def read_service() -> Service:
+    keys = ("LoadState", "ActiveState", "User", "AmbientCapabilities", "CapabilityBoundingSet")
+    for unit in _show(keys, "hmpd.service"):
+        if unit.get("LoadState") == "loaded":
+            granted = set(unit.get("CapabilityBoundingSet", "").upper().split())
+            if unit.get("User", "") not in ("", "root", "0"):
+                granted &= set(unit.get("AmbientCapabilities", "").upper().split())
+            return Service(unit["ActiveState"], frozenset(granted & BITS.keys()))
+    return Service()
+
+
+def read_confined_units() -> dict[str, str]:
+    units = _show(("Id", *_CONFINING), "*.service", "*.scope", "*.slice")
+    return {u["Id"]: f"{key}={u[key]}" for u in units for key in _CONFINING if u.get(key)}
+
+
+def _show(keys: Sequence[str], *units: str) -> list[dict[str, str]]:
+    """Properties of loaded units; none where systemd is not running."""
+    command = ["systemctl", "show", f"--property={','.join(keys)}", *units]
+    try:
+        shown = subprocess.run(command, capture_output=True, timeout=20, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    blocks = os.fsdecode(shown).split("\n\n")
+    return [dict(re.findall(r"(?m)^(\w+)=(.*)$", block)) for block in blocks]
+
+
+def _programs(sysfs: Sysfs) -> Iterator[Program]:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.memory_info().vms:  # kernel threads and zombies have no memory
+                cpus = frozenset(os.sched_getaffinity(process.pid))
+                yield Program(
+                    process.pid, process.name(), cpus, sysfs.text(f"proc/{process.pid}/cgroup")
+                )

@@ -1,0 +1,99 @@
+"""Findings on the cores, and on who else decides where threads run. No I/O."""
+
+from collections.abc import Iterator, Sequence
+
+from hmpd.cpulist import format_cpus
+from hmpd.doctor.facts import Facts
+from hmpd.doctor.finding import Finding, Fix, Level
+
+MAX_NAMED = 5
+
+_RIVALS = {
+    "gamemoded": ("pins games to some cores", "Set pin_cores=no in gamemode.ini."),
+    "ananicy-cpp": ("may confine programs by rule", "Set apply_cpuset = false in ananicy.conf."),
+    "intel_lpmd": (
+        "confines everything to slow cores while load is low",
+        "Run `intel_lpmd_control OFF`, or disable its service.",
+    ),
+    "numad": ("binds processes to NUMA nodes", "Disable its service."),
+    "tuned": (
+        "sets affinity under profiles such as cpu-partitioning and realtime",
+        "Check `tuned-adm active`, and choose a profile that isolates no cores.",
+    ),
+}
+
+
+def classes(facts: Facts) -> Iterator[Finding]:
+    topology = facts.topology
+    found = topology.machine.classes
+    evidence = f"Evidence: {'; '.join(topology.evidence)}."
+    if len(found) > 1:
+        listed = ", ".join(f"{core.name} {format_cpus(core.cpus)}" for core in found)
+        yield Finding("classes", Level.OK, f"{listed}. {evidence}")
+    else:
+        text = f"CPUs {format_cpus(found[0].cpus)} are one class, so there is nothing to choose."
+        fix = Fix(
+            "If some cores are faster, see that they are online and not isolated, or name them "
+            'in hmpd.toml, fastest first: classes = "4-7/0-3" under [daemon].'
+        )
+        yield Finding("classes", Level.PROBLEM, f"{text} {evidence}", [fix])
+    if topology.isolated:
+        text = f"CPUs {format_cpus(topology.isolated)} are isolated, so hmpd never uses them."
+        fix = Fix("To share them, remove isolcpus= from the boot line, or the isolated cpuset.")
+        yield Finding("classes", Level.NOTE, text, [fix])
+    if not facts.wait_times:
+        text = "The kernel does not report how long threads queue, so hmpd cannot see crowding."
+        fix = Fix("Use a kernel built with CONFIG_SCHED_INFO.")
+        yield Finding("kernel", Level.NOTE, text, [fix])
+
+
+def affinity(facts: Facts) -> Iterator[Finding]:
+    findings = [*_rivals(facts), *_confinement(facts)]
+    yield from findings or [Finding("affinity", Level.OK, "Nothing else is seen to set it.")]
+
+
+def _rivals(facts: Facts) -> Iterator[Finding]:
+    for name in sorted(_RIVALS.keys() & {program.name for program in facts.programs}):
+        does, remedy = _RIVALS[name]
+        text = f"{name} is running, and {does}. hmpd gives way to it."
+        yield Finding("affinity", Level.NOTE, text, [Fix(remedy)])
+    if facts.sched_ext:
+        text = f"The BPF scheduler {facts.sched_ext} is in charge, and may choose core types too."
+        fix = Fix("Run `hmpd compare` on your work, and keep hmpd only if it still gains.")
+        yield Finding("affinity", Level.NOTE, text, [fix])
+
+
+def _confinement(facts: Facts) -> Iterator[Finding]:
+    usable = facts.topology.online - facts.topology.isolated
+    narrowed = [p for p in facts.programs if not usable <= p.cpus and p.name != "hmpd"]
+    if init := next((program for program in narrowed if program.pid == 1), None):
+        text = (
+            f"Process 1 is confined to CPUs {format_cpus(init.cpus)}, and all that it starts "
+            "inherits that. hmpd leaves such masks alone, and stays inside a cpuset."
+        )
+        fix = Fix(
+            "Remove CPUAffinity= from /etc/systemd/system.conf and system.conf.d, or "
+            "systemd.cpu_affinity= from the boot line. In a container, widen its cpuset."
+        )
+        yield Finding("affinity", Level.NOTE, text, [fix])
+        narrowed = [program for program in narrowed if program.cpus != init.cpus]
+    if units := facts.confined_units:
+        text = (
+            f"Units are confined: {_some([f'{u} ({setting})' for u, setting in units.items()])}. "
+            "hmpd leaves CPUAffinity= alone, and stays inside AllowedCPUs=."
+        )
+        fix = Fix("To hand one to hmpd, clear the setting with `sudo systemctl edit UNIT`.")
+        yield Finding("affinity", Level.NOTE, text, [fix])
+    if others := [p for p in narrowed if not units.keys() & p.cgroup.split("/")]:
+        names = _some([f"{p.name} ({p.pid}) on {format_cpus(p.cpus)}" for p in others])
+        text = f"Processes are confined: {names}. hmpd leaves alone any mask that is not its own."
+        fix = Fix(
+            "To hand one to hmpd, restart it without taskset, numactl or its own pinning. "
+            "`hmpd explain PID` says whose mask it is."
+        )
+        yield Finding("affinity", Level.NOTE, text, [fix])
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMED
+    return ", ".join(names[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

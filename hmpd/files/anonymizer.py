@@ -1,0 +1,54 @@
+"""Replaces the names in samples and rules, so that a recording can be shown to strangers."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from hmpd.config import Rule, Settings
+from hmpd.core.names import program_name
+from hmpd.core.rules import Rules
+from hmpd.model import Sample, ThreadSample
+
+FIRST_UID = 1000
+
+
+class Anonymizer:
+    """Names are numbered as they are met, since a hash of a short name is easily reversed.
+
+    A pattern cannot match an alias, so a thread's alias ends in the number of the rule that matched
+    its real names, and each rule of `settings` matches that ending.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._rules = Rules(settings)
+        self._seen: defaultdict[str, dict[object, int]] = defaultdict(dict)
+        rules = tuple(
+            Rule(thread=f"*.rule{number}", place=rule.place, weight=rule.weight)
+            for number, rule in enumerate(self._rules.all, 1)
+        )
+        daemon = replace(settings.daemon, default_ignore=False, presets=())  # among those rules
+        self.settings = replace(settings, daemon=daemon, rule=rules)
+
+    def apply(self, sample: Sample) -> Sample:
+        self._rules.update(sample)  # so that an alias tells whether a rule's condition held
+        return sample._replace(threads=[self._thread(thread) for thread in sample.threads])
+
+    def _thread(self, thread: ThreadSample) -> ThreadSample:
+        program = self._alias("program", program_name(thread))
+        name = program if thread.name == thread.program else self._alias("thread", thread.name)
+        if rule := self._rules.match(thread):
+            name += f".rule{self._rules.all.index(rule) + 1}"
+        return thread._replace(
+            program=program,
+            name=name,
+            file_name="",
+            path="",
+            path_verified=False,
+            uid=thread.uid and FIRST_UID + self._number("uid", thread.uid),
+            cgroup="/".join(p and self._alias("cgroup", p) for p in thread.cgroup.split("/")),
+        )
+
+    def _number(self, kind: str, value: object) -> int:
+        return self._seen[kind].setdefault(value, len(self._seen[kind]))
+
+    def _alias(self, kind: str, name: str) -> str:
+        return f"{kind}{self._number(kind, name) + 1}"

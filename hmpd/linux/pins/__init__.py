@@ -1,0 +1,1 @@
+"""Sets threads' masks, and makes sure that every one is undone."""

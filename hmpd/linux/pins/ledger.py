@@ -1,0 +1,221 @@
+"""The record of pins, from which they can be undone after the daemon has died.
+
+It is replaced whole, so a reader sees it as it was before a write or after it. It is not synced
+to disk: masks do not outlive a boot either.
+"""
+
+import errno
+import json
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from hmpd import fields
+from hmpd.cpulist import format_cpus, parse_cpus
+from hmpd.errors import InputError
+from hmpd.linux.kernel import Kernel
+from hmpd.linux.procfs import TICK_NS, Stat
+from hmpd.linux.runtime_dir import trusts
+from hmpd.model import CpuSet
+
+FORMAT = 1
+MAX_BYTES = 4 << 20
+
+_ID, _ID_OR_0 = fields.whole(1, 1 << 22), fields.whole(0, 1 << 22)
+_COUNT = fields.whole(0, 1 << 64)
+_HEADER = {"format": _COUNT, "boot_id": fields.text, "pid_namespace": _COUNT}
+_REQUIRED = {
+    "pid": _ID,
+    "tid": _ID,
+    "start_ns": _COUNT,
+    "program": fields.text,
+    "session": _ID_OR_0,
+    "cgroup": fields.text,
+    "since_ns": _COUNT,
+}
+_OPTIONAL = {
+    "until_ns": _COUNT,
+    "process_start_ns": _COUNT,
+    "group": _ID_OR_0,
+    "child_faults": _COUNT,
+    "leader_alike": fields.flag,
+}
+
+
+@dataclass(slots=True, eq=False)
+class Pin:
+    """A thread that has or lately had a mask of ours, given or inherited."""
+
+    pid: int
+    tid: int
+    start_ns: int
+    program: str
+    session: int
+    cgroup: str
+    old: CpuSet
+    new: CpuSet
+    since_ns: int  # any heir not yet found started after this,
+    until_ns: int | None = None  # and, once the thread is released, before this
+    process_start_ns: int = 0
+    group: int | None = None  # its process group
+    child_faults: int = 0  # its process's, when the pin began
+    leader_alike: bool = False  # someone else had given its process's leader the same mask
+
+
+def new_pin(
+    pid: int,
+    tid: int,
+    start_ns: int,
+    leader: Stat,
+    cgroup: str,
+    old: CpuSet,
+    new: CpuSet,
+    since_ns: int,
+) -> Pin:
+    pin = Pin(pid, tid, start_ns, leader.name, leader.session, cgroup, old, new, since_ns)
+    pin.process_start_ns = min(leader.start_ns, start_ns)  # its id may just have changed hands
+    pin.group = leader.group
+    pin.child_faults = leader.child_faults if leader.start_ns < since_ns else 0
+    return pin
+
+
+class Stored(NamedTuple):
+    data: bytes
+    only_uid: int | None  # if a mere user wrote it, it has a say over that user's threads alone
+
+
+class Store(Protocol):
+    """Where the ledger's bytes are kept. Its `str` names it in messages."""
+
+    def read(self) -> Stored | None: ...
+
+    def write(self, data: bytes) -> None: ...
+
+    def intact(self) -> bool:
+        """Whether it is as it was last read or written."""
+
+    def remove(self) -> None: ...
+
+    def set_aside(self) -> Path: ...
+
+
+class LedgerFile:
+    def __init__(self, runtime_dir: Path) -> None:
+        self.path = runtime_dir / "ledger.json"
+        self._known: tuple[int, ...] | None = None
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read(self) -> Stored | None:
+        try:
+            found = self.path.lstat()
+        except FileNotFoundError:
+            return None
+        if not stat.S_ISREG(found.st_mode):
+            raise InputError(f"{self}: not a regular file")
+        with os.fdopen(os.open(self.path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            found = os.fstat(file.fileno())
+            if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                raise InputError(f"{self}: other users can write to it, so it proves nothing")
+            self._known = _version(found)
+            trusted = trusts(found.st_uid, self.path.parent)
+            return Stored(file.read(MAX_BYTES + 1), None if trusted else found.st_uid)
+
+    def write(self, data: bytes) -> None:
+        draft = self.path.with_suffix(".new")
+        draft.unlink(missing_ok=True)
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            if os.geteuid() == 0:  # the service must be able to undo what root left in its folder
+                owner = self.path.parent.stat().st_uid
+                os.fchown(file.fileno(), owner, -1)
+            file.write(data)
+        written = _version(draft.lstat())
+        draft.replace(self.path)
+        self._known = written
+
+    def intact(self) -> bool:
+        try:
+            return _version(self.path.lstat()) == self._known
+        except OSError:
+            return False
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def set_aside(self) -> Path:
+        return self.path.replace(self.path.with_suffix(".unusable"))
+
+
+def _version(file: os.stat_result) -> tuple[int, ...]:
+    return file.st_ino, file.st_size, file.st_mtime_ns
+
+
+def encode(pins: Sequence[Pin], kernel: Kernel) -> bytes:
+    entries = [
+        {
+            "pid": pin.pid,
+            "tid": pin.tid,
+            "start_ns": pin.start_ns,
+            "program": pin.program,
+            "session": pin.session,
+            "cgroup": pin.cgroup,
+            "old": format_cpus(pin.old),
+            "new": format_cpus(pin.new),
+            "since_ns": pin.since_ns,
+            "until_ns": pin.until_ns,
+            "process_start_ns": pin.process_start_ns,
+            "group": pin.group,
+            "child_faults": pin.child_faults,
+            "leader_alike": pin.leader_alike,
+        }
+        for pin in pins
+    ]
+    where = {"boot_id": kernel.boot_id, "pid_namespace": kernel.pid_namespace}
+    data = json.dumps({"format": FORMAT, **where, "pins": entries}).encode() + b"\n"
+    if len(data) > MAX_BYTES:
+        raise OSError(errno.EFBIG, f"more than {MAX_BYTES >> 20} MiB of pins")
+    return data
+
+
+def decode(data: bytes, kernel: Kernel) -> list[Pin]:
+    """The pins that may still be in force. Raises ValueError for a ledger that cannot be used."""
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"larger than the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        ledger = fields.parse_json(data)
+        version = fields.record(_HEADER, ["format"], ledger)["format"]
+    except fields.FieldError as error:
+        raise ValueError(f"not a ledger: {error}") from None
+    if version != FORMAT:
+        raise ValueError(f"its format is {version}, and this hmpd reads format {FORMAT}")
+    header = fields.record(_HEADER, _HEADER, ledger)
+    if header["boot_id"] != kernel.boot_id:
+        return []
+    if header["pid_namespace"] != kernel.pid_namespace:
+        raise ValueError("it was written in another PID namespace; run `hmpd restore` there")
+    checks = {"pins": fields.list_of(partial(_pin, kernel.possible), MAX_BYTES)}
+    return list(fields.record(checks, checks, ledger)["pins"])
+
+
+def _pin(possible: CpuSet, entry: Any) -> Pin:
+    masks = dict.fromkeys(("old", "new"), partial(_cpus, possible))
+    found = fields.record(_REQUIRED | masks | _OPTIONAL, [*_REQUIRED, *masks], entry)
+    pin = Pin(**found)
+    if "process_start_ns" not in found:  # a leader from an heir's own tick may be a later one
+        earlier_ns = max(0, min(pin.start_ns, pin.since_ns - TICK_NS))
+        pin.process_start_ns = pin.start_ns if pin.tid == pin.pid else earlier_ns
+    return pin
+
+
+def _cpus(possible: CpuSet, value: Any) -> CpuSet:
+    if isinstance(value, str) and len(value) <= len("8191,") * len(possible):
+        with suppress(ValueError):
+            if (cpus := parse_cpus(value)) <= possible:
+                return cpus
+    raise fields.expected("a list of this machine's CPUs", value)

@@ -1,0 +1,70 @@
+"""Undoes what a dead daemon left pinned."""
+
+import logging
+from pathlib import Path
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.linux.kernel import Kernel, LinuxKernel
+from hmpd.linux.pins import ledger
+from hmpd.linux.pins.ledger import LedgerFile, Pin, Store
+from hmpd.linux.pins.pinner import NEEDS_SYS_NICE, Pinner
+from hmpd.linux.runtime_dir import exclusive
+
+log = logging.getLogger(__name__)
+
+
+def restore(runtime_dir: Path) -> int:
+    """Release the threads in a folder's ledger, and their heirs. Returns how many there were.
+
+    Raises LockedError if the ledger is a live daemon's.
+    """
+    store = LedgerFile(runtime_dir)
+    if runtime_dir.exists() and not runtime_dir.is_dir():
+        raise InputError(f"{runtime_dir}: not a folder")
+    if not (store.path.exists() or store.path.is_symlink()):
+        return 0
+    with exclusive(runtime_dir):
+        released = undo(LinuxKernel(), store)
+        if store.path.exists():
+            log.warning("%s cannot be removed; delete it when you can, as it is now stale", store)
+        return released
+
+
+def undo(kernel: Kernel, store: Store) -> int:
+    pinner = Pinner(kernel, store)
+    pins, only_uid = _load(kernel, store)
+    pinner.take_over(pins, only_uid)
+    if stuck := pinner.close():
+        why = NEEDS_SYS_NICE if only_uid is None else f"{store} is a file of user {only_uid}"
+        raise HmpdError(f"cannot release {describe(stuck)}: {why}")
+    return pinner.released
+
+
+def resume(kernel: Kernel, store: Store) -> Pinner:
+    """A pinner for a new daemon, which has begun by undoing what the last one left."""
+    pinner = Pinner(kernel, store)
+    try:
+        pins, only_uid = _load(kernel, store)
+        if only_uid is not None:
+            raise InputError(f"{store}: it is a file of user {only_uid}")
+    except InputError as error:
+        log.warning("%s; it is now %s", error, store.set_aside())
+        return pinner
+    pinner.take_over(pins, None)
+    pinner.sweep()
+    if pinner.released:
+        log.info("threads that the last daemon left pinned, now released: %d", pinner.released)
+    return pinner
+
+
+def describe(tids: list[int]) -> str:
+    return f"thread {tids[0]}" + (f" and {len(tids) - 1} more" if tids[1:] else "")
+
+
+def _load(kernel: Kernel, store: Store) -> tuple[list[Pin], int | None]:
+    if (stored := store.read()) is None:
+        return [], None
+    try:
+        return ledger.decode(stored.data, kernel), stored.only_uid
+    except ValueError as error:
+        raise InputError(f"{store}: {error}") from None

@@ -1,0 +1,231 @@
+"""Finds the threads that ran, at a cost that follows the busy threads and not the sleeping ones.
+
+A process's CPU clock takes one system call and no file, so it comes first: most have not moved.
+In a process whose clock has, the threads known to be active are read, and the others only once
+those no longer account for the clock.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hmpd.linux.kernel import Kernel
+from hmpd.linux.procfs import TICK_NS, Stat, Times
+from hmpd.linux.sampling.scope import Scope
+
+BUSY_SHARE = 0.1  # of the time that it was there, spent running or waiting to
+LATELY_NS = 10 * 10**9  # a busy thread stays in view through a nap this long
+
+_START_UP_NS = 20_000_000  # a new thread may run for this long without being busy
+_SLEEPERS_WAIT = 4  # times its run time: the most that a sleeping thread is believed to have queued
+_SMALL_PROCESS = 8  # threads; all are read if any of its run time is unexplained
+# The run time that may go unexplained before every thread is read. Clocks lag by a scheduler
+# tick, and reading a thread should cost little beside the time that it accounts for.
+_SLACK_NS, _SLACK_PER_THREAD_NS = 10_000_000, 100_000
+
+
+@dataclass(slots=True, eq=False)
+class Thread:
+    """A thread that is in view."""
+
+    tid: int
+    stat: Stat
+    run_ns: int = 0  # in the last interval
+    wait_ns: int = 0
+    turns: int = 0  # on a CPU
+    demand: float = 0.0  # the share of its time in the interval that it ran or waited
+    busy_until_ns: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Process:
+    """A process that has run since hmpd started."""
+
+    pid: int
+    leader: Stat
+    totals: dict[int, Times] = field(default_factory=dict)  # by thread
+    in_view: dict[int, Thread] = field(default_factory=dict)
+    unexplained_ns: int = 0
+    launcher_until_ns: int = 0  # set once it is seen to have started a process
+
+
+class Scan(NamedTuple):
+    processes: Sequence[Process]  # those with threads in view
+    ended: frozenset[int]
+
+
+class Scanner:
+    def __init__(self, kernel: Kernel, scope: Scope, now_ns: int, forks: int) -> None:
+        self._kernel = kernel
+        self._scope = scope
+        self._forks = forks
+        self._scanned_ns = self._now_ns = now_ns
+        self._ended: set[int] = set()
+        self._keep: Collection[int] = ()
+        self._least_demand = 0.0
+        self._processes: dict[int, Process] = {}
+        self._active: dict[int, Process] = {}
+        self.clocks = self._read_clocks(scope.members())
+        if scope.limited:  # few enough to measure from the start
+            for pid in self.clocks:
+                if leader := kernel.stat(pid, pid):
+                    self._begin_late(self._meet(pid, leader), 0)
+
+    def scan(self, now_ns: int, forks: int, keep: Collection[int], least_demand: float) -> Scan:
+        """Bring the threads in view up to date. Those in `keep` stay in view, however quiet."""
+        self._scanned_ns, self._now_ns = self._now_ns, now_ns
+        self._ended, self._keep, self._least_demand = set(), keep, least_demand
+        earlier = self.clocks
+        self.clocks = self._read_clocks(earlier if forks == self._forks else self._scope.members())
+        self._forks = forks
+        for pid in self._processes.keys() - self.clocks.keys():
+            self._forget(pid)
+        moved = [pid for pid, total in self.clocks.items() if total != earlier.get(pid)]
+        busy_ns = BUSY_SHARE * (now_ns - self._scanned_ns)
+        for pid in dict.fromkeys([*self._active, *moved]):
+            ran_ns, known = self.clocks[pid] - earlier.get(pid, 0), self._processes.get(pid)
+            if known and known.leader.kernel_thread and not known.in_view and 0 < ran_ns < busy_ns:
+                known.totals.clear()  # nothing may move it, and it is no load to speak of
+            else:
+                self._visit(pid, ran_ns)
+        return Scan(list(self._active.values()), frozenset(self._ended))
+
+    def demands(self, pid: int) -> dict[int, float]:
+        """Of a process's threads in view."""
+        process = self._active.get(pid)
+        return {tid: thread.demand for tid, thread in process.in_view.items()} if process else {}
+
+    def saturated(self, least_demand: float) -> list[tuple[int, Thread]]:
+        """Threads in view, each with its pid."""
+        return [
+            (pid, thread)
+            for pid, process in self._active.items()
+            for thread in process.in_view.values()
+            if thread.demand >= least_demand
+        ]
+
+    def _read_clocks(self, pids: Iterable[int]) -> dict[int, int]:
+        clock = self._kernel.process_clock
+        return {pid: total for pid in pids if (total := clock(pid)) is not None}
+
+    def _visit(self, pid: int, ran_ns: int) -> None:
+        leader = self._kernel.stat(pid, pid)
+        process = self._processes.get(pid)
+        if process and (leader is None or leader.start_ns != process.leader.start_ns):
+            self._forget(pid)
+            process = None
+        if leader is None or not self._scope.confirm(pid, leader):
+            return
+        if process is None:
+            process = self._meet(pid, leader)
+            if self._is_new(leader):
+                ran_ns = self.clocks[pid]  # its id may have had another owner a moment ago
+        if leader.child_faults != process.leader.child_faults:
+            process.launcher_until_ns = self._now_ns + LATELY_NS
+        process.leader = leader
+        if not process.totals and not self._is_new(leader):
+            self._begin_late(process, ran_ns)
+        self._measure(process, ran_ns)
+        if process.in_view:
+            self._active[pid] = process
+        else:
+            self._active.pop(pid, None)
+
+    def _meet(self, pid: int, leader: Stat) -> Process:
+        process = self._processes[pid] = Process(pid, leader)
+        if self._is_new(leader):
+            if parent := self._processes.get(leader.ppid):
+                parent.launcher_until_ns = self._now_ns + LATELY_NS
+            if leader.child_faults:  # a launcher, or the program that a wrapper script became
+                process.launcher_until_ns = self._now_ns + 1
+        return process
+
+    def _begin_late(self, process: Process, ran_ns: int) -> None:
+        """Take the first totals of a process that is older than the interval.
+
+        Only its clock says how long it ran. That goes to the threads that are runnable now, so
+        that one which has just woken need not wait for a second sample.
+        """
+        kernel, pid = self._kernel, process.pid
+        tids = [pid] if process.leader.threads == 1 else kernel.tids(pid)
+        process.totals = {tid: times for tid in tids if (times := kernel.times(pid, tid))}
+        if ran_ns >= _START_UP_NS or len(tids) == 1:
+            stats = {t: process.leader if t == pid else kernel.stat(pid, t) for t in process.totals}
+            runnable = [tid for tid, stat in stats.items() if stat and stat.state == "R"]
+            for tid in runnable:
+                run_ns, wait_ns, turns = process.totals[tid]
+                process.totals[tid] = max(0, run_ns - ran_ns // len(runnable)), wait_ns, turns
+
+    def _forget(self, pid: int) -> None:
+        self._ended.update(self._processes.pop(pid).in_view)
+        self._active.pop(pid, None)
+
+    def _measure(self, process: Process, ran_ns: int) -> None:
+        watched, process.in_view = process.in_view, {}
+        explained_ns = sum(self._read(process, tid, known) for tid, known in watched.items())
+        process.unexplained_ns += ran_ns - explained_ns
+        threads = process.leader.threads
+        small = threads <= _SMALL_PROCESS and ran_ns and process.unexplained_ns
+        if small or abs(process.unexplained_ns) > _SLACK_NS + threads * _SLACK_PER_THREAD_NS:
+            for tid in self._unread(process, watched):
+                self._read(process, tid, None)
+            process.unexplained_ns = 0
+
+    def _unread(self, process: Process, read: Collection[int]) -> Iterator[int]:
+        alone = process.leader.threads == 1
+        tids = [process.pid] if alone else self._kernel.tids(process.pid)
+        for tid in process.totals.keys() - tids - process.in_view.keys():
+            del process.totals[tid]
+        return (tid for tid in tids if tid not in read)
+
+    def _read(self, process: Process, tid: int, known: Thread | None) -> int:
+        """Put a thread in view if it belongs there. Returns its run time since it was last read."""
+        pid, before = process.pid, process.totals.get(tid)
+        totals = self._kernel.times(pid, tid)
+        if totals == before and not known:
+            return 0
+        stat = process.leader if tid == pid else self._kernel.stat(pid, tid)
+        gone = totals is None or stat is None or stat.dead
+        if known and (gone or (stat and stat.start_ns != known.stat.start_ns)):
+            self._ended.add(tid)
+            known = before = None
+        if totals is None or stat is None or gone:
+            process.totals.pop(tid, None)
+            return 0
+        process.totals[tid] = totals
+        if before is None or before[0] > totals[0] or before[1] > totals[1]:  # a new thread
+            before = 0, 0, 0
+        thread = known or Thread(tid, stat)
+        was_runnable = known is not None and known.stat.state == "R"
+        run_ns, thread.stat = totals[0] - before[0], stat
+        thread.turns = totals[2] - before[2]
+        self._credit(thread, run_ns, totals[1] - before[1], was_runnable)
+        if self._is_new(process.leader):  # most are gone by the next sample
+            stirred = stat.state == "R" and self._now_ns - stat.start_ns >= _START_UP_NS + TICK_NS
+        else:
+            stirred = stat.state == "R" or thread.demand > self._least_demand
+        if stirred or thread.busy_until_ns > self._now_ns or tid in self._keep:
+            process.in_view[tid] = thread
+        return run_ns
+
+    def _credit(self, thread: Thread, run_ns: int, wait_ns: int, was_runnable: bool) -> None:
+        elapsed_ns, stat = self._now_ns - self._scanned_ns, thread.stat
+        present_ns = max(1, min(elapsed_ns, self._now_ns - stat.start_ns))
+        if was_runnable and stat.state == "R":
+            # The kernel books a wait only when it ends, and this thread may be in one: all along
+            # if it has had no turn, and otherwise for about as long as its other waits.
+            wait_ns += wait_ns // thread.turns if thread.turns else present_ns
+        elif not was_runnable and stat.state != "R":
+            # From Linux 6.12 a thread that is moved as it falls asleep can have its whole sleep
+            # booked as a wait.
+            wait_ns = min(wait_ns, _SLEEPERS_WAIT * run_ns)
+        thread.run_ns = min(run_ns, elapsed_ns)
+        thread.wait_ns = max(0, min(wait_ns, present_ns - thread.run_ns))
+        wanted_ns = thread.run_ns + thread.wait_ns
+        thread.demand = wanted_ns / present_ns
+        if wanted_ns >= min(BUSY_SHARE * elapsed_ns, max(BUSY_SHARE * present_ns, _START_UP_NS)):
+            thread.busy_until_ns = self._now_ns + LATELY_NS
+
+    def _is_new(self, stat: Stat) -> bool:
+        """Whether all of its time belongs to this interval."""
+        return self._now_ns > self._scanned_ns and stat.start_ns > self._scanned_ns - TICK_NS

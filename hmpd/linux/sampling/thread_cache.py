@@ -1,0 +1,117 @@
+"""What changes slowly about the threads in view, so that it need not be read every interval."""
+
+from collections.abc import Callable, Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+from hmpd.core.names import Names
+from hmpd.linux.affinity import Affinity, free_cpus, read_affinity
+from hmpd.linux.cgroups import Cgroup, Share
+from hmpd.linux.claims import claimed_by_another
+from hmpd.linux.kernel import Kernel
+from hmpd.linux.sampling.scanner import Process, Thread
+from hmpd.model import CpuSet
+
+V = TypeVar("V")
+
+# How old a fact may grow. Those about a busy thread decide its place; the rest are only shown.
+_BUSY_NS, _QUIET_NS = 4 * 10**9, 120 * 10**9
+_OWNER_NS = 60 * 10**9
+MAX_SPARE = 1024  # facts kept beyond those of one sample; most are about threads that have ended
+
+
+class _Recent(Generic[V]):
+    """Values that are looked up again when they are too old, and forgotten if nobody asks."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, tuple[int, V]] = {}
+        self._now_ns = self._pruned_ns = self._asked = 0
+
+    def age(self, now_ns: int) -> None:
+        self._now_ns, room, self._asked = now_ns, self._asked + MAX_SPARE, 0
+        if now_ns - self._pruned_ns > _BUSY_NS:
+            self._pruned_ns = now_ns
+            newest = sorted(self._values.items(), key=lambda item: item[1][0])[-room:]
+            self._values = {k: v for k, v in newest if now_ns - v[0] < _QUIET_NS}
+
+    def get(self, key: Hashable, look_up: Callable[[], V], max_age_ns: int) -> V:
+        self._asked += 1
+        known = self._values.get(key)
+        if known is None or self._now_ns - known[0] >= max_age_ns:
+            known = self._values[key] = self._now_ns, look_up()
+        return known[1]
+
+
+class Owner(NamedTuple):
+    uid: int
+    claimed: bool  # by another hmpd
+    names: Names = Names()
+
+
+class ThreadCache:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._owners: _Recent[Owner | None] = _Recent()
+        self._affinities: _Recent[Affinity | None] = _Recent()
+        self._shares: _Recent[Share] = _Recent()
+        self._throttles: dict[Cgroup, int | None] = {}
+        self._earlier_throttles: dict[Cgroup, int | None] = {}
+        self._free: dict[Cgroup, CpuSet] = {}
+        self._online: CpuSet = frozenset()
+        self._now_ns = 0
+
+    def begin(self, now_ns: int, online: CpuSet) -> None:
+        """Start on a new sample."""
+        self._now_ns, self._online, self._free = now_ns, online, {}
+        self._earlier_throttles, self._throttles = self._throttles, {}
+        for recent in (self._owners, self._affinities, self._shares):
+            recent.age(now_ns)
+
+    def owner(self, process: Process, claims: dict[int, bool]) -> Owner | None:
+        """`claims` keeps answers about parents, for the siblings that are asked about at once."""
+        kernel, pid, leader = self._kernel, process.pid, process.leader
+        if leader.kernel_thread:
+            return Owner(0, claimed=False)
+
+        def look_up() -> Owner | None:
+            if not (status := kernel.status(pid)):
+                return None
+            unmarked = kernel.lock_limit(pid) is None and leader.ppid > 1
+            if (asked := leader.ppid if unmarked else pid) not in claims:
+                claims[asked] = claimed_by_another(kernel, asked)
+            return Owner(status.uid, claims[asked], kernel.names(pid, leader))
+
+        # A new name means a new program, and so does a first child for `hmpd exec`.
+        key = pid, leader.start_ns, leader.name, not process.launcher_until_ns
+        # A process changes its user early in life, if at all.
+        settled_ns = min((self._now_ns - leader.start_ns) // 2, _OWNER_NS)
+        max_age_ns = min(map(self._max_age_ns, process.in_view.values()))
+        return self._owners.get(key, look_up, max(max_age_ns, settled_ns))
+
+    def affinity(self, pid: int, thread: Thread) -> Affinity | None:
+        """The mask is always current. Its cgroup is read again whenever the mask has changed."""
+        # A new name asks anew, since `systemd-run` and runc join a cgroup and then call exec.
+        kernel, key = self._kernel, (thread.tid, thread.stat.start_ns, thread.stat.name)
+
+        def look_up() -> Affinity | None:
+            return read_affinity(kernel, pid, thread.tid)
+
+        known = self._affinities.get(key, look_up, self._max_age_ns(thread))
+        if known and known.mask == kernel.affinity(thread.tid):
+            if known.mask == self._online:
+                return known
+            if known.cgroup not in self._free:
+                self._free[known.cgroup] = free_cpus(kernel, known.cgroup, self._online)
+            if known.free == self._free[known.cgroup]:
+                return known
+        return self._affinities.get(key, look_up, 0)
+
+    def share(self, cgroup: Cgroup, thread: Thread) -> tuple[float, bool]:
+        """A cgroup's weight, and whether a quota has held it back in this interval."""
+        before = self._earlier_throttles.get(cgroup)
+        max_age_ns = self._max_age_ns(thread) if before is None else 1  # a quota: every sample
+        share = self._shares.get(cgroup, lambda: self._kernel.share(cgroup), max_age_ns)
+        self._throttles[cgroup] = share.throttles
+        return share.weight, before is not None and share.throttles != before
+
+    def _max_age_ns(self, thread: Thread) -> int:
+        return _BUSY_NS if thread.busy_until_ns > self._now_ns else _QUIET_NS

@@ -1,0 +1,1 @@
+"""The daemon's sockets: the messages, the server and the client."""

@@ -1,0 +1,39 @@
+"""Finds this user's running `hmpd exec` commands, without waking their daemons."""
+
+import fcntl
+from contextlib import suppress
+from pathlib import Path
+
+from hmpd import fields
+from hmpd.fields import FieldError
+from hmpd.paths import private_runtime_dirs
+from hmpd.service.api.messages import MAX_ID
+from hmpd.service.api.replies import Exec
+
+EXEC_FILE = "exec.json"
+
+_CHECKS = {"pid": fields.whole(1, MAX_ID), "program": fields.text}
+
+
+def running_execs() -> list[Exec]:
+    """The newest first."""
+    found = []
+    for folder in private_runtime_dirs():
+        with suppress(OSError, FieldError):  # it is starting or ending, or is not an exec's
+            file = folder / EXEC_FILE
+            command = fields.record(_CHECKS, _CHECKS, fields.parse_json(file.read_bytes()))
+            if _is_locked(folder):
+                entry = Exec(
+                    runtime_dir=str(folder), pid=command["pid"], program=command["program"]
+                )
+                found.append((file.stat().st_mtime, entry))
+    return [entry for _, entry in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _is_locked(folder: Path) -> bool:
+    with (folder / "lock").open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

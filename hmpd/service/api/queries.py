@@ -1,0 +1,100 @@
+"""The questions and orders of the commands, with typed answers, put to whichever daemon fits."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from hmpd.errors import HmpdError, InputError
+from hmpd.service.api import replies
+from hmpd.service.api.client import ask, follow
+from hmpd.service.api.execs import running_execs
+from hmpd.service.api.messages import Command, Message, Target, target_field
+
+CONTAINER_RUNTIMES = ("docker", "podman")
+RUNTIME_PATIENCE_S = 10.0
+SHORT_CONTAINER_ID = 12  # characters; one in 280 has only digits
+
+
+def parse_target(word: str) -> Target:
+    word = word.strip()
+    return int(word) if word.isdecimal() and len(word) < SHORT_CONTAINER_ID else word
+
+
+def status(runtime_dir: Path | None) -> replies.Status:
+    state = cast(replies.Status, ask(runtime_dir, Command.STATUS))
+    state["execs"] = [] if runtime_dir else running_execs()
+    return state
+
+
+def rules(runtime_dir: Path | None) -> replies.RuleList:
+    return cast(replies.RuleList, ask(runtime_dir, Command.RULES))
+
+
+def events(runtime_dir: Path | None) -> Iterator[replies.Event]:
+    return cast(Iterator[replies.Event], follow(runtime_dir))
+
+
+def change(runtime_dir: Path | None, command: Command) -> replies.Changed:
+    return cast(replies.Changed, ask(runtime_dir, command))
+
+
+def explain(runtime_dir: Path | None, target: Target) -> replies.Explanation:
+    """Without a folder, each `exec` is asked about the threads that the daemon leaves to it."""
+    try:
+        answer = cast(replies.Explanation, _ask_about(runtime_dir, Command.EXPLAIN, target, {}))
+    except InputError:  # the newest `exec` may have answered, and know only its own programs
+        if runtime_dir or not (others := _explained_by_execs(target)):
+            raise
+        answer = others[0]
+    threads = {thread["tid"]: thread for thread in answer["threads"]}
+    theirs = not threads or any(t["reason"] == "other-manager" for t in threads.values())
+    if theirs and not runtime_dir:
+        threads |= {t["tid"]: t for other in _explained_by_execs(target) for t in other["threads"]}
+    return {
+        **answer,
+        "threads": list(threads.values()),
+        "note": None if threads else answer["note"],
+    }
+
+
+def pin(runtime_dir: Path | None, target: Target, place: str, thread: bool) -> replies.Pinned:
+    order = {"class": place, "thread": thread}
+    return cast(replies.Pinned, _ask_about(runtime_dir, Command.PIN, target, order))
+
+
+def release(runtime_dir: Path | None, target: Target) -> replies.Released:
+    return cast(replies.Released, _ask_about(runtime_dir, Command.RELEASE, target, {}))
+
+
+def _explained_by_execs(target: Target) -> list[replies.Explanation]:
+    answers = []
+    for each in running_execs():
+        with suppress(HmpdError):  # it has ended, or has no such process
+            answer = ask(Path(each["runtime_dir"]), Command.EXPLAIN, target_field(target))
+            answers.append(cast(replies.Explanation, answer))
+    return answers
+
+
+def _ask_about(
+    runtime_dir: Path | None, command: Command, target: Target, more: Message
+) -> Message:
+    try:
+        return ask(runtime_dir, command, target_field(target) | more)
+    except InputError:
+        if isinstance(target, int) or not (container := _container_id(target)):
+            raise
+    return ask(runtime_dir, command, target_field(container) | more) | {"name": target}
+
+
+def _container_id(name: str) -> str | None:
+    """Only a container's runtime knows its name, and the daemon may not talk to that."""
+    import subprocess  # slow to import, and seldom wanted
+
+    for runtime in CONTAINER_RUNTIMES:
+        words = [runtime, "container", "inspect", "--format", "{{.Id}}", "--", name]
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            return subprocess.check_output(
+                words, stderr=subprocess.DEVNULL, text=True, timeout=RUNTIME_PATIENCE_S
+            ).strip()
+    return None

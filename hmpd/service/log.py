@@ -1,0 +1,108 @@
+"""What the daemon says in its log. Fields named HMPD_* reach the journal as fields."""
+
+import logging
+import time
+from functools import cache
+
+from hmpd.cpulist import format_cpus
+from hmpd.service.interval import Pace
+from hmpd.service.manager import Manager
+from hmpd.service.screens import counted, label
+from hmpd.service.status.history import History, Move
+from hmpd.service.status.view import View, describe_move, names_of
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+MAX_LINES = 30  # of moves, and of notices, in each PERIOD_S; `hmpd events` has them all
+PERIOD_S = 300.0
+STILL_POSSIBLE = (
+    "so hmpd can learn only from programs that report their progress; for the rest it applies "
+    "rules and pins, and moves a saturated thread from a slow core to an idle fast one"
+)
+
+
+class RateLimit:
+    """Lets only so many lines through, since any user can start threads that give cause for one."""
+
+    def __init__(self, what: str) -> None:
+        self._what, self._asked, self._ends_at = what, 0, 0.0
+
+    def allows(self) -> bool:
+        if (now := time.monotonic()) >= self._ends_at:
+            self._asked, self._ends_at = 0, now + PERIOD_S
+        self._asked += 1
+        if self._asked == MAX_LINES + 1:
+            quiet_s = self._ends_at - now
+            log.info("no more %s are logged for %.0f s; see `hmpd events`", self._what, quiet_s)
+        return self._asked <= MAX_LINES
+
+
+class EventLog:
+    """A quiet one leaves out all that is routine, since it shares a terminal with a command."""
+
+    def __init__(self, manager: Manager, history: History, view: View, quiet: bool) -> None:
+        self._manager, self._history, self._view, self._quiet = manager, history, view, quiet
+        self._moves, self._notices = RateLimit("moves"), RateLimit("notices")
+        self._said_stretched = False
+
+    def start(self) -> None:
+        manager, classes = self._manager, self._manager.machine.classes
+        if not self._quiet:
+            log.info(
+                "running %s on %s, with %s%s",
+                manager.settings.learning.policy,
+                ", ".join(f"{core.name} {format_cpus(core.cpus)}" for core in classes),
+                "a saved model" if manager.warm else "no saved model",
+                "; a dry run, so no thread is moved" if manager.settings.daemon.dry_run else "",
+                extra={"HMPD_EVENT": "start"},
+            )
+        if len(classes) == 1:
+            _say_once("all cores here are of one class, so there is nothing to gain")
+
+    def interval(self, pace: Pace) -> None:
+        manager = self._manager
+        blind = not manager.backend.counters.available and len(manager.machine.classes) > 1
+        if blind:  # just after the backend has said why
+            _say_once(STILL_POSSIBLE)
+        for text, tid, warning in self._history.decision.notices:
+            if tid is None or self._notices.allows():
+                fields = {"HMPD_EVENT": "notice"} | ({"HMPD_TID": str(tid)} if tid else {})
+                log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra=fields)
+        for move in () if self._quiet else self._history.moves:
+            if self._moves.allows():
+                self._move(move)
+        if pace.next_interval()[1] == "budget" and not self._said_stretched:
+            self._said_stretched = True
+            log.info(
+                "lengthening the interval, to stay within daemon.cpu_budget = %g",
+                pace.settings.cpu_budget,
+                extra={"HMPD_EVENT": "budget"},
+            )
+
+    def _move(self, move: Move) -> None:
+        facts = describe_move(move) | {"event": "move", "cpus": format_cpus(move.cpus)}
+        fields = {f"HMPD_{key.upper()}": printable(str(v or "")) for key, v in facts.items()}
+        verb = "would hold" if self._manager.settings.daemon.dry_run else "holding"
+        who = f"thread {move.thread.tid} ({printable(label(names_of(move.thread)))})"
+        where = move.target or f"CPUs {facts['cpus']}"
+        log.info("%s %s on %s: %s", verb, who, where, move.why, extra=fields)
+
+    def status_line(self, pace: Pace) -> str:
+        """For `systemctl status`."""
+        decision = self._history.decision
+        mode = "idle" if pace.idle and decision.mode == "active" else decision.mode
+        parts = [
+            f"{mode.capitalize()}: {counted(len(self._view.listed()), 'busy thread')}, "
+            f"{len(decision.masks)} pinned, {counted(self._history.moves_to.total(), 'move')}",
+            "dry run" * self._manager.settings.daemon.dry_run,
+            "no hardware counters" * (not self._manager.backend.counters.available),
+            "the last reload failed" * bool(self._view.reload_problem),
+        ]
+        return "; ".join(filter(None, parts))
+
+
+@cache
+def _say_once(text: str) -> None:
+    """Once in a process, which may make many daemons, as `compare` does."""
+    log.info("%s", text)

@@ -1,0 +1,59 @@
+"""The text of `hmpd rules`."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from hmpd.service.api.replies import RuleList, RuleReport, RuleState
+from hmpd.service.screens import counted, label, listing
+from hmpd.text import wrap
+
+_IDLE: dict[RuleState, str] = {
+    "waiting": "It has matched threads, but never while its condition held.",
+    "asleep": "It matches a process that has not run since the rule was loaded.",
+    "never-matched": "NEVER MATCHED.",
+}
+_UNSAID = {"place": "learn", "weight": 1}
+
+
+def rule_list(answer: RuleList, everything: bool) -> str:
+    """Ready-made rules are many, so those that have matched nothing are only counted."""
+    rules = answer["rules"]
+    shown = [r for r in rules if everything or r["file"] or r["state"] != "never-matched"]
+    parts = ["\n".join(_lines(rule)) for rule in shown]
+    if not any(rule["file"] for rule in rules):
+        parts.insert(0, "No file has a rule.")
+    if rest := len(rules) - len(shown):
+        parts.append(f"--all lists {counted(rest, 'more ready-made rule')}, with no match so far.")
+    return "\n\n".join(parts)
+
+
+def _lines(entry: RuleReport) -> Iterator[str]:
+    keys = {k: v for k, v in entry["rule"].items() if k != "reason" and _UNSAID.get(k) != v}
+    reason = entry["rule"].get("reason")
+    yield wrap(f"{entry['where']}: {reason}" if reason else f"{entry['where']}:", rest="    ")
+    yield wrap(", ".join(_assignments(keys)), "  ", "    ")
+    for text in (" ".join(_outcome(entry)), *entry["notes"]):
+        if text:
+            yield wrap(text, "  ")
+
+
+def _outcome(entry: RuleReport) -> Iterator[str]:
+    if holding := [f"{thread['tid']} ({label(thread)})" for thread in entry["holding"]]:
+        yield f"It holds {counted(len(holding), 'thread')} now: {listing(holding)}."
+        yield f"It has held {entry['held']} in all."
+    elif entry["held"]:
+        yield f"It holds none now, and has held {counted(entry['held'], 'thread')}."
+    if entry["shadowed_by"]:
+        yield f"SHADOWED: {entry['shadowed_by']} comes first, and takes its threads."
+    if entry["state"] in _IDLE:
+        yield _IDLE[entry["state"]]
+    if entry["suggestion"]:
+        yield f"Did you mean {', '.join(_assignments(entry['suggestion']))}?"
+
+
+def _assignments(keys: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            yield from _assignments(value, f"{key}.")
+        else:
+            yield f"{prefix}{key} = {json.dumps(value, ensure_ascii=False)}"

@@ -1,0 +1,97 @@
+"""The screen of `hmpd top`: busy processes with their threads, filtered and sorted."""
+
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from hmpd.service import screens
+from hmpd.service.api.replies import Status, Thread
+from hmpd.text import WIDTH, table
+
+_HEADER = ("ID", "PROGRAM", "USER", "UNIT", "CPU", "ON", "STATE", "SPEEDUP")
+_WIDE_HEADER = ("MASK", "SURE", "MOVED")
+_WIDE = 110  # columns, from which there is room for those
+
+# Each is a key for a group of threads: a process's, or one by itself.
+ORDERS: dict[str, Callable[[list[Thread]], float | str]] = {
+    "cpu": lambda group: -round(sum(thread["running"] for thread in group), 1),
+    "speedup": lambda group: -max(screens.speedup(thread) or 0 for thread in group),
+    "program": lambda group: group[0]["program"].lower(),
+    "user": lambda group: _user(group[0]),
+    "unit": lambda group: _unit(group[0]),
+    "id": lambda group: min(thread["tid"] for thread in group),
+}
+
+
+class Choices(NamedTuple):
+    sort: str = "cpu"
+    filter: str = ""
+    threads: bool = True  # listed under their process
+
+
+def arranged(state: Status, choices: Choices) -> Status:
+    """With only the threads that pass the filter, in order, and each process's together."""
+    key = ORDERS[choices.sort]
+    threads = [thread for thread in state["threads"] if _passes(thread, choices.filter)]
+    groups = _by_process(sorted(threads, key=lambda thread: (key([thread]), thread["tid"])))
+    groups.sort(key=lambda group: (key(group), group[0]["pid"]))
+    return {**state, "threads": [thread for group in groups for thread in group]}
+
+
+def top(state: Status, choices: Choices, width: int = WIDTH) -> str:
+    groups = _by_process(arranged(state, choices)["threads"])
+    header = _HEADER + _WIDE_HEADER * (width >= _WIDE)
+    rows = [row[: len(header)] for group in groups for row in _rows(group, choices.threads)]
+    right = (0, 4, 7, 9, 10)
+    if rows:
+        body = table(header, rows, right, width=width, elastic=(1, 2, 3))
+    else:
+        body = (
+            f"No busy thread matches {choices.filter!r}." if choices.filter else screens.NO_THREAD
+        )
+    return "\n\n".join((screens.overview(state), screens.classes(state), body))
+
+
+def _passes(thread: Thread, pattern: str) -> bool:
+    texts = thread["program"], thread["name"], _user(thread), thread.get("unit") or ""
+    glob = f"*{pattern.lower()}*"
+    if pattern in (str(thread["pid"]), str(thread["tid"])):
+        return True
+    return any(fnmatchcase(text.lower(), glob) for text in (*texts, _unit(thread)))
+
+
+def _by_process(threads: Iterable[Thread]) -> list[list[Thread]]:
+    groups: dict[int, list[Thread]] = {}
+    for thread in threads:
+        groups.setdefault(thread["pid"], []).append(thread)
+    return list(groups.values())
+
+
+def _rows(group: list[Thread], with_threads: bool) -> Iterator[tuple[object, ...]]:
+    first = group[0]
+    folded = len(group) > 1 and not with_threads
+    program = first["program"] + f" ({len(group)})" * folded
+    yield first["pid"], program, _user(first), _unit(first), *_cells(group)
+    only_main = len(group) == 1 and first["tid"] == first["pid"]
+    if with_threads and not (only_main and screens.label(first) == first["program"]):
+        for thread in group:
+            yield thread["tid"], f"  {thread['name']}", "", "", *_cells([thread])
+
+
+def _cells(group: list[Thread]) -> tuple[str, ...]:
+    """The sum of the threads' shares, and for the rest, what they agree on."""
+    columns = list(zip(*map(screens.cells, group), strict=True))
+    agreed = screens.Cells(*(cells[0] if len(set(cells)) == 1 else "mixed" for cells in columns))
+    share = f"{sum(thread['running'] for thread in group):.0%}"
+    return share, agreed.on, agreed.state, agreed.speedup, agreed.mask, agreed.sure, agreed.moved
+
+
+def _user(thread: Thread) -> str:
+    return screens.user_name(thread["uid"]) if "uid" in thread else "-"
+
+
+def _unit(thread: Thread) -> str:
+    """A container is shown as its runtime shows it, by the start of its id."""
+    if container := thread.get("container"):
+        return container[:12] if len(container) == 64 else container
+    return (thread.get("unit") or "-").removesuffix(".service")

@@ -1,0 +1,98 @@
+"""Counts what each rule has matched and held since it came into force."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+
+from hmpd.config import Rule
+from hmpd.core.matching import positions
+from hmpd.core.rules import Rules
+from hmpd.model import Decision, Reason, ThreadSample
+from hmpd.service.status.reasons import own_word
+from hmpd.text import printable
+
+log = logging.getLogger(__name__)
+
+SPARE_THREADS = 2048  # remembered out of view, so that one that wakes is not counted again
+
+DECIDED_BY_RULE = (None, Reason.RULE, Reason.IGNORED)
+
+
+@dataclass
+class Use:
+    holding: list[ThreadSample] = field(default_factory=list)
+    held: int = 0
+    matched: bool = False  # by its patterns, whatever came of that
+    lost_to: Rule | None = None  # an earlier rule that took one of its threads
+    skipped: Reason | None = None  # why it could not have a thread for which it came first
+    unverified: bool = False  # it has held a process that only said that it was the program
+
+
+class RuleCounts:
+    def __init__(self) -> None:
+        self._rules: Rules | None = None
+        self.uses: list[Use] = []  # by the rule's position
+        self._holders: list[Use] = []
+        self._counted: dict[tuple[int, int, int], None] = {}  # tid, start time and id of the Use
+        self._overlaps: set[int] = set()  # the sets of rules that have met at one thread
+
+    def follow(self, rules: Rules) -> None:
+        """A rule that a reload leaves as it was keeps its counts, wherever it now stands."""
+        if rules is self._rules:
+            return
+        earlier = dict(zip(_numbered(self._rules), self.uses, strict=True))
+        self.uses = [earlier.get(key) or Use() for key in _numbered(rules)]
+        kept = set(map(id, self.uses)) & set(map(id, earlier.values()))
+        self._counted = {key: None for key in self._counted if key[2] in kept}
+        self._rules, self._overlaps = rules, set()
+        for use in self.uses:
+            use.lost_to = None
+
+    def add(self, decision: Decision, rules: Rules) -> None:
+        self.follow(rules)
+        while self._holders:
+            self._holders.pop().holding = []
+        threads, matched = decision.sample.threads, 0
+        for thread in threads:
+            if matching := rules.matching(thread):
+                matched |= matching
+                if live := matching & rules.active:
+                    self._decided(thread, live, decision.reasons.get(thread.tid), rules)
+        for position in positions(matched):
+            self.uses[position].matched = True
+        if len(self._counted) > 2 * (room := len(threads) + SPARE_THREADS):
+            self._counted = dict.fromkeys(list(self._counted)[-room:])
+        if len(self._overlaps) > room:
+            self._overlaps.clear()
+
+    def _decided(
+        self, thread: ThreadSample, live: int, reason: Reason | None, rules: Rules
+    ) -> None:
+        first = (live & -live).bit_length() - 1
+        use = self.uses[first]
+        if live not in self._overlaps:
+            self._overlaps.add(live)
+            for loser in positions(live ^ 1 << first):
+                self.uses[loser].lost_to = rules.all[first]
+        if reason not in DECIDED_BY_RULE:
+            use.skipped = reason
+            return
+        if not use.holding:
+            self._holders.append(use)
+        use.holding.append(thread)
+        if self._counted.pop(key := (thread.tid, thread.start_ns, id(use)), True):
+            use.held += 1
+            if not use.unverified and (warning := own_word(thread, rules)):
+                use.unverified = True
+                text = f"process {thread.pid} of user {thread.uid}: {warning}"
+                log.warning("%s", printable(text), extra={"HMPD_EVENT": "notice"})
+        self._counted[key] = None
+
+
+def _numbered(rules: Rules | None) -> list[tuple[Rule, int]]:
+    """Each rule with its number among those that equal it."""
+    seen, numbered = Counter[Rule](), []
+    for rule in rules.all if rules else ():
+        seen[rule] += 1
+        numbered.append((rule, seen[rule]))
+    return numbered

@@ -1,0 +1,238 @@
+"""The daemon's state as the plain data of its answers. docs/control.md lists the fields."""
+
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import psutil
+
+from hmpd import __version__
+from hmpd.config import Rule
+from hmpd.core.names import container_of, program_name, unit_of
+from hmpd.cpulist import format_cpus
+from hmpd.errors import InputError
+from hmpd.model import CpuSet, Decision, Insight, Machine, ThreadSample
+from hmpd.service.api import replies
+from hmpd.service.interval import Pace, is_busy
+from hmpd.service.manager import Manager
+from hmpd.service.orders import process_of
+from hmpd.service.status import reasons
+from hmpd.service.status.history import History, Move, class_name
+from hmpd.service.status.rule_counts import DECIDED_BY_RULE, Use
+from hmpd.text import as_unicode, printable
+
+
+class View:
+    def __init__(self, manager: Manager, history: History, pace: Pace) -> None:
+        self._manager, self._history, self._pace = manager, history, pace
+        self.reload_problem: str | None = None
+
+    def summary(self) -> replies.Summary:
+        """All of the status but the threads."""
+        manager, history, settings = self._manager, self._history, self._manager.settings
+        interval_s, cause = self._pace.next_interval()
+        finding, counters = manager.loop.audit.finding(), manager.backend.counters
+        bounded = finding.gain and all(map(math.isfinite, finding.gain))
+        return {
+            "version": __version__,
+            "pid": os.getpid(),
+            "uptime_s": round(time.monotonic() - history.started_s, 1),
+            "mode": history.decision.mode,
+            "dry_run": settings.daemon.dry_run,
+            "policy": settings.learning.policy,
+            "objective": settings.learning.objective,
+            "scope": list(manager.pids),
+            "intervals": history.intervals,
+            "interval_s": round(interval_s, 3),
+            "interval_cause": cause,
+            "moves": history.moves_to.total(),
+            "cost": {
+                "cpu_share": history.cpu_share(),
+                "cpu_budget": settings.daemon.cpu_budget,
+                "rss_bytes": psutil.Process().memory_info().rss,
+            },
+            "model": {"warm": manager.warm, "problem": manager.save_problem},
+            "counters": {
+                "available": counters.available,
+                "problem": counters.problem,
+                "instructions": "instructions" in counters.events,
+                "open": counters.counted,
+            },
+            "audit": {
+                "sentence": finding.sentence,
+                "gain": finding.gain._asdict() if finding.gain and bounded else None,
+                "counted": finding.counted,
+                "trials": finding.trials,
+            },
+            "reload_problem": self.reload_problem,
+            "classes": _classes(manager.machine, history.decision),
+            "pins": [
+                {"id": target, "class": pin.place, "thread": pin.thread}
+                for target, pin in manager.orders.pins.items()
+            ],
+        }
+
+    def status(self) -> replies.Status:
+        return {**self.summary(), "threads": self._describe(self.listed()), "execs": []}
+
+    def rule_uses(self) -> Sequence[Use]:
+        """One for each rule in force."""
+        self._history.rule_counts.follow(self._manager.loop.rules)
+        return self._history.rule_counts.uses
+
+    def listed(self) -> list[ThreadSample]:
+        """The threads that are busy or pinned, busiest first."""
+        decision = self._history.decision
+        sample = decision.sample
+        threads = (t for t in sample.threads if t.tid in decision.masks or is_busy(t, sample))
+        return sorted(threads, key=lambda t: (-round(_share(t.run_ns, decision), 1), t.tid))
+
+    def explain(self, target: int) -> replies.Explanation:
+        """A process's threads, or one thread."""
+        if (pid := process_of(target)) is None:
+            raise InputError(f"there is no process or thread {target}")
+        threads = self._describe(t for t in self.listed() if target in (t.pid, t.tid))
+        note = None if threads else self._why_unlisted(pid, target)
+        return {"id": target, "pid": pid, "threads": threads, "note": note}
+
+    def explain_name(self, name: str, processes: Sequence[ThreadSample]) -> replies.Explanation:
+        """The threads of the processes that have a name, each given by its main thread."""
+        pids = {process.pid for process in processes}
+        threads = self._describe(t for t in self.listed() if t.pid in pids)
+        note = None
+        if not threads:
+            note = self._why_unlisted(processes[0].pid, processes[0].pid)
+            rules = dict.fromkeys(filter(None, map(self._manager.loop.rules.match, processes)))
+            note = " ".join([note, *(printable(reasons.rule_says(rule)) for rule in rules)])
+        return {
+            "id": None,
+            "pid": None,
+            "name": as_unicode(name),
+            "processes": [
+                {"pid": each.pid, "program": as_unicode(program_name(each)), "uid": each.uid}
+                for each in processes
+            ],
+            "threads": threads,
+            "note": note,
+        }
+
+    def event(self) -> replies.Event:
+        history, decision = self._history, self._history.decision
+        return {
+            "sequence": history.intervals,
+            "time": round(time.time(), 3),
+            "mode": decision.mode,
+            "dry_run": self._manager.settings.daemon.dry_run,
+            "affinity": {str(tid): sorted(cpus) for tid, cpus in decision.masks.items()},
+            "moves": [describe_move(move) for move in history.moves],
+            "released": history.released,
+            "notices": [
+                {"text": text, "tid": tid, "warning": warning}
+                for text, tid, warning in decision.notices
+            ],
+        }
+
+    def _describe(self, threads: Iterable[ThreadSample]) -> list[replies.Thread]:
+        """Those that are still alive."""
+        return [self._thread(t, mask) for t in threads if (mask := _real_mask(t.tid))]
+
+    def _thread(self, thread: ThreadSample, mask: CpuSet) -> replies.Thread:
+        decision, loop = self._history.decision, self._manager.loop
+        machine, reason = self._manager.machine, decision.reasons.get(thread.tid)
+        wanted = decision.masks.get(thread.tid, frozenset())
+        pinned = mask <= wanted and not self._manager.settings.daemon.dry_run
+        insight = reasons.insight_into(thread.tid, loop) or Insight("")
+        move = self._history.last_move(thread)
+        rule = loop.rules.match(thread)
+        unit, container = unit_of(thread.cgroup), container_of(thread.cgroup)
+        speedups = {name: float(ratio) for name, ratio in (insight.speedups or {}).items()}
+        return {
+            **names_of(thread),
+            "class": class_name(machine, mask) if pinned else None,
+            "pinned": pinned,
+            "wanted": class_name(machine, wanted),
+            "running_on": class_name(machine, mask if pinned else frozenset({thread.cpu})),
+            "mask": sorted(mask),
+            "running": _share(thread.run_ns, decision),
+            "waiting": _share(thread.wait_ns, decision),
+            "speedups": speedups or None,
+            "confidence": None if insight.confidence is None else float(insight.confidence),
+            "last_move": _last_move(move) if move else None,
+            "reason": reason,
+            "skipped": reason is not None and reason not in reasons.ORDERS,
+            "why": reasons.why(thread, decision, loop),
+            "uid": thread.uid,
+            "unit": unit and as_unicode(unit),
+            "container": container and as_unicode(container),
+            "rule": _rule(rule) if rule and reason in DECIDED_BY_RULE else None,
+            "notes": list(reasons.rule_notes(thread, loop.rules)),
+            "advice": insight.advice and printable(insight.advice),
+        }
+
+    def _why_unlisted(self, pid: int, target: int) -> str:
+        manager = self._manager
+        if pid == os.getpid():
+            return "It is the daemon itself."
+        if not manager.backend.covers(pid):
+            roots = ", ".join(map(str, manager.pids))
+            return f"This daemon manages only the processes that descend from {roots}."
+        note = "It was not busy in the last interval, and hmpd places only busy threads."
+        if pin := manager.orders.pins.get(target) or manager.orders.pins.get(pid):
+            note += f" `hmpd pin` will hold it on {pin.place} whenever it runs."
+        if (mask := _real_mask(target)) and not manager.machine.cpus <= mask:
+            note += (
+                f" It may use only CPUs {format_cpus(mask)}, by taskset, CPUAffinity=, "
+                "AllowedCPUs= or its own choice, and hmpd never overrides that."
+            )
+        return note
+
+
+def describe_move(move: Move) -> replies.Move:
+    names, cpus = names_of(move.thread), sorted(move.cpus)
+    return {**names, "from": move.origin, "to": move.target, "cpus": cpus, "why": move.why}
+
+
+def names_of(thread: ThreadSample) -> replies.Names:
+    program, name = as_unicode(program_name(thread)), as_unicode(thread.name)
+    return {"tid": thread.tid, "pid": thread.pid, "program": program, "name": name}
+
+
+def _rule(rule: Rule) -> replies.DecidingRule:
+    where = as_unicode(rule.where)
+    return {"where": where, "place": rule.place, "weight": rule.weight, "reason": rule.reason}
+
+
+def _classes(machine: Machine, decision: Decision) -> list[replies.CoreClass]:
+    sample = decision.sample
+    busy_ns = Counter(sample.busy_ns)
+    if sample.busy_ns is None:
+        for thread in sample.threads:
+            busy_ns[thread.cpu] += thread.run_ns
+    return [
+        {
+            "name": core.name,
+            "cpus": sorted(core.cpus),
+            "load": _share(sum(busy_ns[cpu] for cpu in core.cpus) / len(core.cpus), decision),
+            "busy_threads": sum(t.cpu in core.cpus and is_busy(t, sample) for t in sample.threads),
+        }
+        for core in machine.classes
+    ]
+
+
+def _last_move(move: Move) -> replies.LastMove:
+    return {"to": move.target, "ago_s": round(time.monotonic() - move.time_s, 1), "why": move.why}
+
+
+def _share(time_ns: float, decision: Decision) -> float:
+    """Of the last interval. The kernel counts in ticks, so it can come out above one."""
+    elapsed_s = decision.sample.elapsed_s
+    return round(min(1.0, time_ns / 1e9 / elapsed_s), 3) if elapsed_s else 0.0
+
+
+def _real_mask(tid: int) -> CpuSet:
+    try:
+        return frozenset(os.sched_getaffinity(tid))
+    except OSError:  # it has ended
+        return frozenset()

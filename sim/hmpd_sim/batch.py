@@ -1,0 +1,127 @@
+"""Runs several policies on several seeds, with a progress bar, saved models and a report."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from hmpd.config import IGNORE, LEARN, Settings
+from hmpd.errors import InputError, unknown
+from hmpd.files.store import ModelStore
+from hmpd.model import Decision
+from hmpd.policy import BUILT_IN, find_policy, make_policy
+from hmpd.ports import Policy
+from hmpd_sim.comparison import KERNEL, ORACLE, RULES_ALONE
+from hmpd_sim.report import Trace, check_report_path, write_report
+from hmpd_sim.results import Result
+from hmpd_sim.runner import BASELINES, run, run_baseline, settings_for
+from hmpd_sim.scenario import Scenario
+from hmpd_sim.world.simulator import Simulator
+from hmpd_sim.world.workload import slow_speed, stages_of
+
+
+def adjusted(
+    scenario: Scenario, settings: Settings | None = None, duration_s: float | None = None
+) -> Scenario:
+    """With other settings or another length. Raises ValueError if they do not suit it."""
+    settings = settings or scenario.settings
+    interval = settings.daemon.interval
+    return replace(
+        scenario,
+        settings=settings,
+        interval_s=scenario.interval_s if interval == Settings().daemon.interval else interval,
+        duration_s=duration_s or scenario.duration_s,
+    )
+
+
+def policy_labels(scenario: Scenario, policies: Sequence[str]) -> list[str]:
+    """What to call these policies, or else the scenario's own, beside the kernel as a baseline."""
+    names = policies or [scenario.settings.learning.policy]
+    placing = any(rule.place not in (LEARN, IGNORE) for rule in scenario.settings.rules_in_force)
+    return list(dict.fromkeys(RULES_ALONE if placing and n == KERNEL else n for n in names))
+
+
+@dataclass(frozen=True)
+class Batch:
+    scenario: Scenario
+    policies: Sequence[str]
+    seeds: Sequence[int]
+    state_dir: Path | None = None  # each run starts from the model here, and saves it
+    report: Path | None = None  # of the first seed
+
+    def run(self) -> dict[str, list[Result]]:
+        for name in self.policies:
+            _check_policy(name)
+        if self.report:
+            check_report_path(self.report)
+        results: dict[str, list[Result]] = {name: [] for name in self.policies}
+        traces = []
+        total = len(self.policies) * len(self.seeds) * self.scenario.intervals
+        hidden = not sys.stderr.isatty()
+        with tqdm(total=total, unit=" intervals", leave=False, disable=hidden) as bar:
+            for seed in self.seeds:
+                for name in self.policies:
+                    bar.set_description(f"{name}, seed {seed}")
+                    trace = None
+                    if self.report and seed == self.seeds[0]:
+                        traces.append(trace := Trace(name, self.scenario.chip.machine))
+                    results[name].append(self._run_one(name, seed, bar.update, trace))
+        if self.report:
+            self._write_report(self.report, traces, results)
+        return results
+
+    def _write_report(
+        self, path: Path, traces: list[Trace], results: dict[str, list[Result]]
+    ) -> None:
+        scenario = self.scenario
+        true_speedups = {
+            process.name or process.program: 1 / slow_speed(stages)
+            for process in scenario.process
+            if not process.workers
+            for stages in [stages_of(scenario.program[process.program], scenario.chip)]
+        }
+        write_report(
+            path,
+            f"Simulation of {scenario.name}",
+            sorted(traces, key=lambda trace: trace.label in (KERNEL, ORACLE)),
+            source=f"Every figure is from simulation, with seed {self.seeds[0]}.",
+            facts={
+                f"Weighted speedup, {name}": f"{runs[0].weighted_speedup:.3f}"
+                for name, runs in results.items()
+            },
+            true_speedups=true_speedups,
+        )
+
+    def _run_one(
+        self, name: str, seed: int, tick: Callable[[], object], trace: Trace | None
+    ) -> Result:
+        def watch(decision: Decision, simulator: Simulator) -> None:
+            tick()
+            if trace:
+                trace.add(decision, simulator.speedup, policy)
+
+        baseline, name = name == KERNEL, KERNEL if name == RULES_ALONE else name
+        machine, settings = self.scenario.chip.machine, settings_for(self.scenario, name, seed)
+        policy = Policy(machine, settings) if name in BASELINES else make_policy(machine, settings)
+        store = ModelStore(self.state_dir) if self.state_dir else None
+        if store:
+            store.load(policy)
+        if baseline:
+            result = run_baseline(self.scenario, seed, watch)
+        else:
+            result = run(self.scenario, name if name in BASELINES else policy, seed, watch=watch)
+        if store:
+            store.save(policy)
+        if trace:
+            trace.finish(policy)
+        return result
+
+
+def _check_policy(name: str) -> None:
+    try:
+        if name not in (*BASELINES, RULES_ALONE):
+            find_policy(name)
+    except InputError:
+        raise InputError(unknown("policy", name, (*BUILT_IN, *BASELINES))) from None

@@ -1,0 +1,1 @@
+"""The simulated machine: its hardware, its kernel and the programs that it runs."""

@@ -1,0 +1,111 @@
+"""Turns the hidden state of a thread into what a real kernel and its counters would show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from hmpd.core.names import kernel_name
+from hmpd.cpulist import parse_cpus
+from hmpd.model import ThreadSample
+from hmpd_sim.scenario import Scenario
+from hmpd_sim.world.hardware import Flow, Hardware
+from hmpd_sim.world.workload import LLC_MISSES, Thread
+
+LAUNCHER_PID = 999  # the parent of every job
+LAUNCH_S = 0.002  # what starting a job costs it
+IN_VIEW_S = 10.0  # as on Linux, a thread that sleeps for longer drops out of samples
+EVICTION_MISSES = 2.0  # a thread misses this much more once its whole working set is evicted
+
+_CHANGING = slice(ThreadSample._fields.index("cpu"), ThreadSample._fields.index("progress") + 1)
+
+
+@dataclass(slots=True)
+class _View:
+    head: tuple[object, ...]  # the fields of its samples that never change
+    tail: tuple[object, ...]
+    counted: bool  # counters are opened on a thread once a sample has shown it
+    quiet_s: float = 0.0
+
+
+class Observer:
+    def __init__(self, scenario: Scenario, hardware: Hardware, seed: int) -> None:
+        self._hardware = hardware
+        self._interval_s, self._model = scenario.interval_s, scenario.counters
+        self._counting = scenario.counters.available and scenario.settings.counters.source != "none"
+        self._errors = _errors(scenario.counters.noise, seed)
+        self._views: dict[Thread, _View] = {}
+
+    def meet(self, thread: Thread, now_s: float) -> ThreadSample:
+        """Take note of a thread that has just started, and say who it is."""
+        process = thread.process
+        comm = process.name or process.program
+        identity = ThreadSample(
+            tid=thread.tid,
+            pid=thread.peers[0].tid,
+            program=kernel_name(comm),
+            name=kernel_name(comm if thread.program == process.program else thread.program),
+            cpu=thread.cpu,
+            run_ns=0,
+            wait_ns=0,
+            allowed=thread.allowed if process.cpus else None,
+            start_ns=round(now_s * 1e9),
+            ppid=LAUNCHER_PID if process.job_s else 1,
+            uid=process.uid,
+            cgroup=process.cgroup,
+            nice=process.nice,
+            cpuset=parse_cpus(process.cpuset) if process.cpuset else None,
+            cpu_weight=process.cpu_weight,
+            file_name=comm,
+        )
+        head, tail = identity[: _CHANGING.start], identity[_CHANGING.stop :]
+        self._views[thread] = _View(head, tail, counted=now_s == 0)
+        return identity
+
+    def see(
+        self, thread: Thread, flow: Flow, seconds: float, counts: dict[str, float]
+    ) -> ThreadSample | None:
+        """A thread that lived for `seconds` of the interval, unless it is out of view."""
+        view = self._views[thread]
+        view.quiet_s = 0.0 if flow.run else view.quiet_s + seconds
+        if thread.process.hidden or (view.quiet_s > IN_VIEW_S and thread.mask == thread.allowed):
+            view.counted = False
+            return None
+        run_ns, wait_ns = int(flow.run * seconds * 1e9), int(flow.wait * seconds * 1e9)
+        error = next(self._errors)
+        progress = counts["instructions"] * error / 1e6 if thread.process.reports else None
+        counters = {}
+        if self._counting and view.counted and flow.run:
+            rank = self._hardware.machine.rank_of[thread.cpu]
+            core = self._hardware.machine.classes[rank]
+            cycles = seconds * (core.max_hz or 0.0) * self._hardware.clocks[rank]
+            if flow.evicted and LLC_MISSES in counts:
+                counts[LLC_MISSES] *= 1 + EVICTION_MISSES * flow.evicted
+            event_error = error * next(self._errors)
+            seen = 1 - thread.process.system * self._model.user_only
+            events = counts.items() if self._model.misses else ()
+            shown = {name: int(count * seen * event_error + 0.5) for name, count in events}
+            spun = (flow.run - flow.useful) * cycles * self._model.spin_ipc
+            shown["instructions"] = int((counts["instructions"] + spun) * seen * error + 0.5)
+            shown["cycles"] = int(flow.run * cycles * seen + 0.5)
+            shown["run_ns"] = run_ns
+            counters[core.name] = shown
+        view.counted = True
+        changing = thread.cpu, run_ns, wait_ns, counters, progress
+        return ThreadSample._make(view.head + changing + view.tail)
+
+    def launcher(self, jobs: int) -> ThreadSample:
+        """The `make` that has just started so many jobs."""
+        cpu = min(self._hardware.machine.classes[-1].cpus)
+        run_ns = int(min(jobs * LAUNCH_S, self._interval_s / 10) * 1e9)
+        return ThreadSample(
+            LAUNCHER_PID, LAUNCHER_PID, "make", "make", cpu, run_ns, 0, ppid=1, launcher=True
+        )
+
+
+def _errors(noise: float, seed: int) -> Iterator[float]:
+    """Factors around 1, drawn in bulk because that is several times faster."""
+    generator = np.random.default_rng(Random(f"noise {seed}").getrandbits(64))
+    while True:
+        yield from generator.normal(1, noise, 1024).clip(0.1, 1.9).tolist()

@@ -1,0 +1,96 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from hmpd.cli.main import main
+from hmpd.errors import HmpdError
+from hmpd.files.shapes import MAX_RECORDS, ShapeStore, read_shapes
+
+SAMPLE = Path(__file__).parents[2] / "formats/shapes-1.json"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ShapeStore(tmp_path / "state")
+
+
+@pytest.fixture
+def shapes(store, capsys):
+    def run(*words):
+        status = main(["shapes", "--state-dir", str(store.path.parent), *map(str, words)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_shapes_are_imported_listed_shown_exported_and_forgotten(shapes, store, tmp_path):
+    assert "No shape" in shapes()[1]
+    assert shapes("import", SAMPLE)[1] == "Shapes imported: 3.\n"
+    assert store.path.stat().st_mode & 0o777 == 0o600
+    assert shapes("list")[1].splitlines()[1].split()[:6] == ["1", "team", "2-3", "2", "not", "here"]
+    shown = shapes("show", " Team")[1]
+    assert "95% interval" in shown and "tuned on other classes" in shown and "1.34x" in shown
+    shapes("export", tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == SAMPLE.read_bytes()
+    assert "did you mean 'team'" in shapes("forget", "2", "taem")[2]
+    assert shapes("forget", "2", "team", "--json")[1] == '{"forgotten": 2}\n'
+    assert [each["name"] for each in json.loads(shapes("--json")[1])["shapes"]] == ["joblib"]
+
+
+def test_a_file_saved_on_windows_reads_alike(tmp_path):
+    text = json.dumps(json.loads(SAMPLE.read_text()), indent=1).replace("\n", "\r\n")
+    (tmp_path / "copy").write_text(text, encoding="utf-8-sig")
+    assert read_shapes(tmp_path / "copy") == read_shapes(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 2', "format 2 needs a newer hmpd"),
+        ('"threads": 2, "ev', '"threads": 0, "ev', "shapes[0].threads: expected a whole number"),
+        ('"threads": 2, "ev', '"thraeds": 2, "ev', "did you mean 'threads'"),
+        ('"cpus": [2, 3], "threads": 2, "ev', '"cpus": [], "threads": 2, "ev', "at least one CPU"),
+        ('"team"', '"\\u001b[2J"', "expected a name"),
+        ("\n]}", "", "not JSON"),
+    ],
+)
+def test_a_bad_file_is_refused_whole(shapes, store, tmp_path, old, new, message):
+    (bad := tmp_path / "bad.json").write_text(SAMPLE.read_text().replace(old, new))
+    status, _, err = shapes("import", bad)
+    assert status == 2 and str(bad) in err and message in err
+    assert not store.path.exists()
+
+
+def test_hostile_text_and_odd_evidence_stay_harmless(shapes, store):
+    first = read_shapes(SAMPLE)[0]
+    store.remember([first._replace(command=("\x1b[2J",), folder="\x1b", evidence={"gain": []})])
+    for words in (["list"], ["show", "1"]):
+        status, out, _ = shapes(*words)
+        assert status == 0 and "\x1b" not in out
+
+
+def test_a_damaged_file_is_kept_and_a_newer_one_is_left_as_it_is(shapes, store):
+    store.path.parent.mkdir()
+    store.path.write_text("{")
+    assert shapes()[0] == shapes("forget", "x")[0] == 2
+    assert "kept as shapes.damaged-1.json" in shapes("import", SAMPLE)[2]
+    assert store.path.with_name("shapes.damaged-1.json").read_text() == "{"
+    store.path.write_text(newer := '{"format": 2}')
+    assert shapes("import", SAMPLE)[0] == 2
+    assert store.path.read_text() == newer
+
+
+def test_writers_at_once_lose_nothing(store):
+    first = read_shapes(SAMPLE)[0]
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda n: store.remember([first._replace(name=f"n{n}")]), range(24)))
+    assert len(store.records()) == 24
+
+
+def test_no_more_is_written_than_can_be_read(store):
+    store.remember(records := read_shapes(SAMPLE))
+    with pytest.raises(HmpdError, match="limited to"):
+        store.remember([records[0]._replace(name=f"n{n}") for n in range(MAX_RECORDS)])
+    assert store.records() == records

@@ -1,0 +1,158 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+import termios
+
+import psutil
+import pytest
+
+from hmpd.cli.main import main
+from hmpd.files.shapes import PLAIN, Shape, ShapeStore
+from tests.support.scripted_process import BIG, CLASSES, needs_two_cpus
+
+pytestmark = [pytest.mark.real, needs_two_cpus]
+
+ON_BIG = f"grep -qx 'Cpus_allowed_list:.{min(BIG)}' /proc/$$/status"
+LIKES_BIG = f"{ON_BIG} && echo 20 t/s || echo 10 t/s"
+
+
+@pytest.fixture
+def tune(tmp_path, capsys, monkeypatch):
+    """Judges a shell script by its figure, and returns the status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(script, *options):
+        usual = ["--state-dir=state", "--classes", CLASSES, "--busy", r"--figure=(\d+) t/s"]
+        status = main(["tune", *usual, *map(str, options), "--", "sh", "-c", script])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def remembered(tmp_path):
+    return [record.shape for record in ShapeStore(tmp_path / "state").records()]
+
+
+def test_a_winner_is_confirmed_remembered_and_applied(tune, hmpd, tmp_path):
+    script = f"echo {{threads}} $OMP_NUM_THREADS >> log; {LIKES_BIG}"
+    outcome = json.loads(tune(script, "--json", "--max-runs", 12)[1])
+    assert (outcome["verdict"], outcome["gain"]) == ("better", pytest.approx(1))
+    best = outcome["best"]
+    assert (best["cpus"], best["threads"]) == (sorted(BIG), 1)
+    assert best["environment"]["OMP_NUM_THREADS"] == best["environment"]["HMPD_THREADS"] == "1"
+    log = (tmp_path / "log").read_text().splitlines()
+    assert len(log) == outcome["runs"] <= 12
+    assert {str(len(os.sched_getaffinity(0))), "1 1"} <= set(log)
+    done = hmpd("exec", "--state-dir=state", "--classes", CLASSES, "--", "sh", "-c", script)
+    assert (done.stdout, done.stderr) == ("20 t/s\n", "")
+    assert (tmp_path / "log").read_text().endswith("\n1 1\n")
+
+
+def test_it_shows_the_shapes_and_lines_that_work_when_pasted(tune, tmp_path, caplog):
+    pytest.importorskip("matplotlib")
+    _, out, _ = tune(f"{LIKES_BIG} # <b>", "--name", "LLM", "--report", "page.html")
+    assert "running the command up to 20 times" in caplog.text
+    assert out.splitlines()[1].split() == [str(min(BIG)), "1", "4", "20.00", "2.00x"]
+    assert "hmpd exec --name llm --classes" in out
+    line = out.partition("from a shell:\n")[2].partition("For a service")[0]
+    assert subprocess.check_output(["sh", "-c", line]) == b"20 t/s\n"
+    page = (tmp_path / "page.html").read_text()
+    assert "<svg" in page and f"CPUAffinity={min(BIG)}" in page and "<b>" not in page
+
+
+def test_with_no_difference_the_last_shape_is_replaced_by_none(tune, tmp_path):
+    tune(LIKES_BIG, "--name=x")
+    assert remembered(tmp_path) == [Shape(BIG, 1)]
+    outcome = json.loads(tune(LIKES_BIG, "--name=x", "--json", "--lower-is-better")[1])
+    assert (outcome["verdict"], outcome["best"]) == ("no difference", None)
+    assert remembered(tmp_path) == [PLAIN]
+
+
+def test_where_a_number_does_harm_a_mask_alone_wins(tune):
+    script = f'test "$OMP_NUM_THREADS" && echo 5 t/s || {{ {LIKES_BIG}; }}'
+    best = json.loads(tune(script, "--json")[1])["best"]
+    assert best == {"cpus": sorted(BIG), "threads": None, "environment": {}}
+
+
+def test_on_one_class_it_finds_the_number(tune):
+    script = 'test "$HMPD_THREADS" = 1 && echo 20 t/s || echo 10 t/s'
+    one_class = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    assert json.loads(tune(script, "--json", "--classes", one_class)[1])["best"]["threads"] == 1
+
+
+def test_the_users_variable_is_left_alone(tune, monkeypatch, caplog):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    script = f'test "$OMP_NUM_THREADS$OPENBLAS_NUM_THREADS" = 7 && {{ {LIKES_BIG}; }}'
+    assert "OMP_NUM_THREADS" not in json.loads(tune(script, "--json")[1])["best"]["environment"]
+    assert "you have set OMP_NUM_THREADS" in caplog.text
+
+
+def test_shapes_that_fail_or_hang_are_dropped_and_leave_nothing(tune, tmp_path):
+    script = """case $HMPD_THREADS in
+        "") echo 10 t/s;;
+        1) printf 'no \\033room' >&2; exit 3;;
+        *) (setsid sleep 99 & echo $! > pid); sleep 99;;
+    esac"""
+    status, out, _ = tune(script, "--timeout", 0.7, "--max-runs", 9)
+    assert status == 0
+    assert "dropped: failed" in out and "dropped: timed out" in out
+    assert "exited with status 3" in " ".join(out.split()) and "no \\x1broom" in out
+    assert "Verdict: no difference" in out
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_a_runtime_that_leaves_the_mask_is_noticed(tune):
+    script = f"{ON_BIG} && taskset -p ffff $$ && sleep 0.5; echo 10 t/s"
+    shapes = json.loads(tune(script, "--json", "--max-runs", 7)[1])["shapes"]
+    assert [each["cpus"] for each in shapes if each["left_mask"]] == [sorted(BIG)]
+
+
+def test_prepare_comes_before_every_run_and_a_dry_run_keeps_nothing(tune, tmp_path):
+    options = ("--prepare", "printf p$HMPD_THREADS >> log", "--warmup", 2, "--max-runs", 6)
+    assert tune(f"printf r >> log; {LIKES_BIG}", *options, "--dry-run")[0] == 0
+    assert (tmp_path / "log").read_text() == "pr" * 6
+    assert not (tmp_path / "state").exists()
+
+
+def test_ctrl_c_shows_what_is_known_and_remembers_nothing(tmp_path):
+    script = f"echo >> log; test $(wc -l < log) = 9 && kill -INT $PPID && sleep 99; {LIKES_BIG}"
+    options = ["--state-dir=state", "--classes", CLASSES, r"--figure=(\d+) t/s"]
+    screen, terminal = pty.openpty()
+    with os.fdopen(screen), os.fdopen(terminal):
+        termios.tcsetwinsize(terminal, (24, 80))
+        done = subprocess.run(
+            [sys.executable, "-m", "hmpd", "tune", *options, "--", "sh", "-c", script],
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=terminal,
+            text=True,
+            check=False,
+        )
+        assert b"of 20, up to" in os.read(screen, 1 << 16)
+    assert done.returncode == 130
+    assert "2.00x" in done.stdout and "No verdict" in done.stdout
+    assert remembered(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "script", "status", "message"),
+    [
+        (["--max-runs", 3], "touch ran", 2, "--max-runs: expected a number from 4"),
+        (["--warmup", 17], "touch ran", 2, "--max-runs 20 counts the 17 of --warmup"),
+        (["--timeout", "nan"], "touch ran", 2, "--timeout: expected more than 0"),
+        (["--name", " "], "touch ran", 2, "--name: expected a name"),
+        (["--figure", "("], "touch ran", 2, "--figure '('"),
+        (["--report", "no/page.html"], "touch ran", 2, "no folder"),
+        (["--state-dir", "/proc/no"], "touch ran", 1, "cannot write /proc/no/shapes.json"),
+        (["--prepare", "exit 4"], "touch ran", 1, "--prepare: `exit 4` exited with status 4"),
+        ([], "exit 5", 1, "the plain command must work, but `sh -c 'exit 5'` exited"),
+        ([], "echo done", 1, "matches nothing in the output"),
+    ],
+)
+def test_bad_input(tune, tmp_path, options, script, status, message):
+    result = tune(script, *options)
+    assert (result[0], result[1]) == (status, "")
+    assert message in result[2]
+    assert not (tmp_path / "ran").exists()

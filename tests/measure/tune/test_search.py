@@ -1,0 +1,176 @@
+import json
+import math
+from collections import Counter
+from itertools import count
+from random import Random
+
+import pytest
+
+from hmpd.cpulist import parse_cpus
+from hmpd.errors import HmpdError
+from hmpd.files.shapes import PLAIN, Shape
+from hmpd.measure.tune.candidates import Candidates
+from hmpd.measure.tune.display import in_words
+from hmpd.measure.tune.outcome import outcome_of, winner
+from hmpd.measure.tune.runner import Task
+from hmpd.measure.tune.runs import Ending, Run
+from hmpd.measure.tune.search import Search
+from tests.support.commands import MACHINES, Command, machine_of, regret, tuned, unhelped
+
+BOARD, HYBRID = MACHINES["4+4"], MACHINES["8+16 with SMT"]
+P_CORES = ",".join(map(str, range(0, 16, 2)))
+TEAM = Command(BOARD, (1, 0.3))
+
+
+def shape(cpus, threads=None):
+    return Shape(parse_cpus(cpus), threads)
+
+
+def answer(command, max_runs=20):
+    search = tuned(command.machine, lambda shape: 100 * command.seconds(shape), max_runs)
+    return search.finalist if search.confirmed else PLAIN
+
+
+def played(run, max_runs=20):
+    search = Search(Candidates(BOARD, BOARD.cpus), run, max_runs, random=Random(0))
+    search.play()
+    return search
+
+
+def team_run(shape, _limit_s):
+    return Run(shape, Ending.DONE, 100 * TEAM.seconds(shape), TEAM.seconds(shape))
+
+
+@pytest.mark.parametrize(
+    ("command", "best"),
+    [
+        (TEAM, shape("0-3", 4)),
+        (TEAM._replace(runtime="ignores the mask"), shape("0-3", 4)),
+        (TEAM._replace(runtime="multiplies"), shape("0-3")),
+        (TEAM._replace(team=False), PLAIN),
+        (Command(MACHINES["1+3+4"], (1, 0.8, 0.3)), shape("0-3", 4)),
+        (Command(machine_of(1, 2, 2, 3), (1, 0.9, 0.8, 0.3)), shape("0-4", 5)),
+        (Command(HYBRID, (1, 0.2), smt=0.8), shape(P_CORES, 8)),
+        (Command(HYBRID, (1, 0.2), smt=1.3), shape("0-15", 16)),
+        (Command(HYBRID, (1, 0.7), smt=0.9), shape(f"{P_CORES},16-31", 24)),
+        (Command(machine_of(32), (1,), contention=1 / 16), shape("0-31", 4)),
+        (Command(BOARD, (0.3, 1)), shape("4-7", 4)),
+    ],
+)
+def test_it_finds_the_best_shape(command, best):
+    assert answer(command) == best
+
+
+def test_candidates_stay_inside_the_callers_mask_and_keep_a_cpu_of_each_core():
+    allowed = parse_cpus("1-4,16-17")
+    candidates = Candidates(HYBRID, allowed)
+    assert all(each.cpus <= allowed for each in candidates.all())
+    assert candidates.sets[0] == {1, 2, 4}
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_with_noise_it_is_nearly_always_near_the_best(name):
+    assert sum(regret(MACHINES[name], seed)[0] <= 0.02 for seed in range(60)) >= 52
+
+
+def test_drift_and_outliers_seldom_make_a_winner():
+    assert sum(tuned(BOARD, unhelped(Random(n)), seed=n).confirmed for n in range(200)) <= 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("drift", [0.9, 1.1])
+def test_steady_drift_never_does(seed, drift):
+    runs = count()
+    assert not tuned(BOARD, lambda _: 10 * drift ** next(runs), seed=seed).confirmed
+
+
+@pytest.mark.parametrize("max_runs", [5, 6, 7, 9, 12, 13])
+def test_few_runs_are_never_exceeded_and_still_find_a_clear_winner(max_runs):
+    search = tuned(BOARD, TEAM.seconds, max_runs)
+    assert len(search.runs) <= max_runs
+    assert (search.confirmed, search.finalist) == (True, shape("0-3", 4))
+
+
+def test_the_verdict_rests_on_fresh_runs_in_alternating_order():
+    search = played(team_run)
+    order = "".join("p" if run.shape == PLAIN else "f" for run in search.runs[-6:])
+    assert order in ("pffppf", "fppffp")
+    assert len(search.pairs) == 3
+    assert search.gain().mean == pytest.approx(4 / 2.4 - 1)
+
+
+def test_a_clear_loser_is_stopped_and_gets_no_second_run():
+    search = tuned(BOARD, lambda each: 99 if each == shape("0-3", 4) else 10)
+    [run] = [run for run in search.runs if run.shape == shape("0-3", 4)]
+    assert run.ending is Ending.SLOW
+    assert run.wall_s == pytest.approx(15, abs=0.5)
+
+
+def test_one_disturbed_run_does_not_hide_the_winner():
+    stalls = [2.2]
+
+    def seconds(each):
+        stall = stalls.pop() if stalls and each == shape("0-3", 4) else 1
+        return 10 * stall if each == shape("0-3", 4) else 16 if each == PLAIN else 24
+
+    assert tuned(BOARD, seconds).finalist == shape("0-3", 4)
+
+
+def test_a_finalist_that_fails_gives_way_to_the_next():
+    runs = Counter()
+
+    def run(each, limit_s):
+        runs[each] += 1
+        broken = each.cpus == parse_cpus("0-3") and each.threads != 3 and runs[each] > 1
+        return Run(each, Ending.FAILED, 0) if broken else team_run(each, limit_s)
+
+    search = played(run, 30)
+    assert (search.confirmed, search.finalist) == (True, shape("0-3", 3))
+
+
+def test_a_discarded_run_counts_against_the_limit_but_not_for_the_shape():
+    numbers = count()
+    search = played(
+        lambda s, t: team_run(s, t) if next(numbers) % 5 else Run(s, Ending.DISCARDED, 1)
+    )
+    assert search.gain().mean == pytest.approx(4 / 2.4 - 1)
+    assert len(played(lambda s, _: Run(s, Ending.DISCARDED, math.inf)).runs) == 20
+
+
+def test_whatever_the_runs_do_it_keeps_to_its_limit_and_to_the_callers_mask():
+    for seed in range(300):
+        random = Random(seed)
+        machine = machine_of(*random.choices([2, 4, 6], k=random.randint(1, 4)), smt=seed % 2)
+        allowed = frozenset(
+            random.sample(sorted(machine.cpus), random.randint(1, len(machine.cpus)))
+        )
+
+        def run(each, _, random=random):
+            endings = [Ending.DISCARDED] if each == PLAIN else list(Ending)
+            ending = random.choice([Ending.DONE] * 6 + endings)
+            return Run(each, ending, 1, random.lognormvariate(0, 0.3), "it broke")
+
+        search = Search(Candidates(machine, allowed), run, random.randint(4, 30), random=random)
+        search.play()
+        assert len(search.runs) <= search.max_runs
+        assert all(run.shape == PLAIN or run.shape.cpus <= allowed for run in search.runs)
+        assert in_words(outcome := outcome_of(search, Task(["x"]), {}, busy=False))
+        assert json.dumps(outcome, allow_nan=False)
+
+
+def test_the_plain_command_must_work():
+    with pytest.raises(HmpdError, match="must work, but it broke"):
+        played(lambda each, _: Run(each, Ending.FAILED, 0, problem="it broke"))
+
+
+@pytest.mark.parametrize(
+    ("other_cpus", "finalist_queued", "withheld"), [(1, 0.5, True), (0, 0, False), (1, 1.2, False)]
+)
+def test_a_shape_that_only_dodges_other_programs_is_withheld(other_cpus, finalist_queued, withheld):
+    def run(each, limit_s):
+        queued = 1.2 if each == PLAIN else finalist_queued
+        return team_run(each, limit_s)._replace(other_cpus=other_cpus, queued=queued)
+
+    search = played(run)
+    assert (winner(search, busy=False) is None) == withheld
+    assert winner(search, busy=True) == shape("0-3", 4)

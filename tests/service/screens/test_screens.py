@@ -1,0 +1,88 @@
+import pytest
+
+from hmpd.service import screens
+from hmpd.service.screens.top import Choices, top
+
+SUMMARY = {
+    "version": "1",
+    "pid": 9,
+    "uptime_s": 1,
+    "mode": "active",
+    "dry_run": False,
+    "scope": [],
+    "policy": "cmac",
+    "intervals": 1,
+    "interval_s": 1,
+    "interval_cause": "policy",
+    "moves": 0,
+    "cost": {"cpu_share": None, "cpu_budget": 0.02, "rss_bytes": 1},
+    "model": {"warm": False, "problem": None},
+    "counters": {"available": True, "problem": None},
+    "audit": {"sentence": "none yet"},
+    "classes": [{"name": "big", "cpus": [0], "load": 0, "busy_threads": 0}],
+    "reload_problem": None,
+    "pins": [],
+}
+
+
+def listed(tid, pid, program, running, **fields):
+    """With only the fields that the first release gave, unless others are asked for."""
+    absent = dict.fromkeys(("wanted", "speedups", "confidence", "last_move", "reason"))
+    names = {"tid": tid, "pid": pid, "program": program, "name": f"t{tid}"}
+    place = {"pinned": False, "skipped": False, "running_on": "big", "mask": [0], "why": "So."}
+    return absent | names | place | {"running": running, "waiting": 0} | fields
+
+
+THREADS = [
+    listed(10, 10, "alpha", 0.9, name="alpha", uid=0, unit="web.service"),
+    listed(21, 20, "x264", 0.5, uid=54321, container="c0ffee" + "0" * 58, advice="Try tune."),
+    listed(22, 20, "x264", 0.7, uid=54321, container="c0ffee" + "0" * 58, advice="Try tune."),
+]
+
+
+def rows(**choices):
+    body = top(SUMMARY | {"threads": THREADS}, Choices(**choices)).split("\n\n")[-1]
+    return [line.split() for line in body.splitlines()[1:]]
+
+
+def test_top_groups_threads_under_their_process_with_its_user_and_unit():
+    assert [row[:5] for row in rows()] == [
+        ["20", "x264", "54321", "c0ffee000000", "120%"],
+        ["22", "t22", "70%", "big", "free"],
+        ["21", "t21", "50%", "big", "free"],
+        ["10", "alpha", "root", "web", "90%"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("choices", "ids"),
+    [
+        ({"sort": "program"}, ["10", "20", "21", "22"]),
+        ({"threads": False}, ["20", "10"]),
+        ({"filter": "ROOT"}, ["10"]),
+        ({"filter": "c0f*0"}, ["20", "22", "21"]),
+        ({"filter": "t21"}, ["20", "21"]),
+        ({"filter": "nothing"}, []),
+    ],
+)
+def test_top_sorts_folds_and_filters(choices, ids):
+    assert [row[0] for row in rows(**choices)] == ids
+
+
+def test_advice_is_given_once_for_each_process():
+    answer = {"id": 20, "pid": 20, "note": None, "threads": THREADS}
+    for text in screens.status(SUMMARY | answer), screens.explanation(answer):
+        assert text.count("Try tune.") == text.count("Advice for x264 (pid 20)") == 1
+
+
+@pytest.mark.parametrize(
+    ("counters", "working"),
+    [
+        ({"available": True, "instructions": True}, True),
+        ({"available": True, "instructions": False}, False),
+        ({"available": False, "instructions": False}, False),
+    ],
+)
+def test_counters_work_only_if_they_count_instructions(counters, working):
+    text = screens.status(SUMMARY | {"threads": [], "counters": counters | {"problem": None}})
+    assert ("working" in text, "priorities" in text) == (working, not working)
