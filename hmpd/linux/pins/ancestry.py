@@ -26,7 +26,7 @@ class Ancestry:
 
     def __init__(self, kernel: Kernel, pins: Sequence[Pin]) -> None:
         self._kernel = kernel
-        self._known = {(pin.tid, pin.start_ns) for pin in pins}
+        self._known = {(pin.tid, pin.start_ns, pin.new) for pin in pins}
         self._masks = {pin.new for pin in pins}
         self._earliest_ns = min(pin.since_ns for pin in pins) - TICK_NS
         self._by_pid: dict[int, list[Pin]] = defaultdict(list)
@@ -41,7 +41,9 @@ class Ancestry:
         stat = kernel.stat(tid, tid)
         if not stat or stat.dead or stat.kernel_thread or stat.start_ns < self._earliest_ns:
             return []
-        if (tid, stat.start_ns) in self._known or not (status := kernel.status(tid)):
+        if (tid, stat.start_ns, kernel.affinity(tid)) in self._known:
+            return []
+        if not (status := kernel.status(tid)):
             return []
         affinity = read_affinity(kernel, status.pid, tid)
         if not affinity or not any(map(affinity.shows, self._masks)):
@@ -50,10 +52,11 @@ class Ancestry:
             pin.new: pin
             for pin, branch in self._possible_sources(status.pid, stat, affinity)
             if _held_at(pin, branch.start_ns) and affinity.shows(pin.new)
+            if (tid, stat.start_ns, pin.new) not in self._known
         }
         if not sources:
             return []
-        self._known.add((tid, stat.start_ns))
+        self._known.update((tid, stat.start_ns, mask) for mask in sources)
         leader = kernel.stat(status.pid, status.pid) or stat
         who = status.pid, tid, stat.start_ns, leader, affinity.cgroup.name
         heirs = [new_pin(*who, pin.old, pin.new, stat.start_ns) for pin in sources.values()]

@@ -114,6 +114,18 @@ def test_a_deleted_ledger_is_written_again(machine):
     assert json.loads(machine.kernel.ledger) == json.loads(written)
 
 
+def test_an_entry_with_another_mask_does_not_hide_an_heir(machine):
+    machine.pin(machine.worker)
+    heir = machine.world.clone(machine.worker, thread=True)
+    ledger = json.loads(machine.kernel.ledger)
+    ledger["pins"].append(
+        ledger["pins"][0] | {"tid": heir.tid, "start_ns": heir.start_ns, "new": "0"}
+    )
+    machine.kernel.ledger = json.dumps(ledger).encode()
+    undo(machine.kernel, machine.kernel)
+    assert not machine.narrowed()
+
+
 class TestExec:
     @pytest.fixture
     def thread(self, machine):
