@@ -50,7 +50,10 @@ def child(orphan):
 def work():
     while True:
         rename(15, random.choice([b"up", b"down", b"free"]))
-        time.sleep(random.uniform(0, 0.15))
+        busy_until = time.monotonic() + 0.03  # or the daemon has no reason to look at it
+        while time.monotonic() < busy_until:
+            pass
+        time.sleep(random.uniform(0, 0.1))
         if random.random() < 0.3:
             threading.Thread(target=linger).start()
         else:
@@ -85,7 +88,12 @@ def kill_repeatedly(folder, rounds):
         stack.callback(os.killpg, workers.pid, signal.SIGKILL)
         run = [*HMPD, "run", "--pid", str(workers.pid), "--classes", CLASSES, *runtime]
         run += ["--config", folder / "hmpd.toml", "--state-dir", state]
-        subprocess.run([*run, "--duration", "0.2"], check=True, capture_output=True)
+
+        def first_model_saved():  # a short run on a loaded machine may see no thread
+            subprocess.run([*run, "--duration", "0.5"], check=True, capture_output=True)
+            return ModelStore(state).load(make_policy(machine, two_classes()))
+
+        until(first_model_saved, seconds=60)
         left = []
         for number in rounds:
             with ExitStack() as round_stack:
