@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from hmpd import schema
-from hmpd.config import NEEDS_WATTS, Rule, Selector, Settings, check_size
+from hmpd.config import NEEDS_WATTS, DaemonSettings, Rule, Selector, Settings, check_size
 from hmpd.config.lines import rule_lines
 from hmpd.errors import InputError
 
 S = TypeVar("S", bound=Selector)
 
 DEFAULT_CONFIG = Path("/etc/hmpd/hmpd.toml")
+MAX_IMPLIED_BUDGET = 0.25  # of one CPU
 
 # Only a policy or a machine can judge these, so their files are noted for its message.
 _CHECKED_LATER = (
@@ -46,6 +47,18 @@ def load_settings(path: Path | None, overrides: Mapping[str, object] | None = No
     if settings.learning.objective == "efficiency" and not settings.power.watts:
         raise settings.error("learning.objective", NEEDS_WATTS)
     return settings
+
+
+def with_budget_for_interval(settings: Settings) -> Settings:
+    """Raise the default CPU budget to match a short interval, which it would otherwise lengthen.
+
+    This is for an interval given on the command line. A budget that the user has set is kept.
+    """
+    daemon, usual = settings.daemon, DaemonSettings()
+    if daemon.cpu_budget != usual.cpu_budget:
+        return settings
+    budget = min(usual.cpu_budget * max(1, usual.interval / daemon.interval), MAX_IMPLIED_BUDGET)
+    return replace(settings, daemon=replace(daemon, cpu_budget=budget))
 
 
 def _entries(folder: Path) -> list[Path]:

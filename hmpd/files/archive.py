@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import tarfile
 import time
 import zlib
@@ -31,6 +32,13 @@ def pack(files: Mapping[str, bytes]) -> bytes:
     if buffer.tell() > MAX_UNPACKED_BYTES or len(files) > MAX_FILES:
         raise HmpdError(f"the report would be past {_LIMITS}; record for less time")
     return gzip.compress(buffer.getvalue())
+
+
+def write(path: Path, files: Mapping[str, bytes]) -> int:
+    """Returns the size. Only its owner may read a new file, since it may name others' programs."""
+    data = pack(files)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        return file.write(data)
 
 
 @contextmanager

@@ -43,6 +43,11 @@ def policy_labels(scenario: Scenario, policies: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(RULES_ALONE if placing and n == KERNEL else n for n in names))
 
 
+def between_baselines(policies: Sequence[str]) -> list[str]:
+    """The kernel, these policies, and then the oracle, each once."""
+    return list(dict.fromkeys([KERNEL, *(name for name in policies if name != ORACLE), ORACLE]))
+
+
 @dataclass(frozen=True)
 class Batch:
     scenario: Scenario

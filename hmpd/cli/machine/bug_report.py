@@ -47,13 +47,9 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"{args.file}: cannot write a file there")
     settings = options.settings_from(args)
     files = gather(settings, args.duration, args.pid, args.keep_names, args.state_dir)
-    data = archive.pack(files)
-    with open(args.file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write(data)
-    result = {"path": str(args.file), "bytes": len(data), "names_kept": args.keep_names}
-    print(
-        json.dumps(result) if args.json else _as_text(args, len(data), archive.RECORDING in files)
-    )
+    size = archive.write(args.file, files)
+    result = {"path": str(args.file), "bytes": size, "names_kept": args.keep_names}
+    print(json.dumps(result) if args.json else _as_text(args, size, archive.RECORDING in files))
     return 0
 
 

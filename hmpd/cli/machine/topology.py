@@ -33,31 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with as_root(args.root) as root:
         topology = read_topology(root, args.classes)
-    print(json.dumps(_as_json(topology)) if args.json else "\n".join(_as_text(topology)))
+    print(json.dumps(topology.to_json()) if args.json else "\n".join(_as_text(topology)))
     return 0
-
-
-def _as_json(topology: Topology) -> dict[str, object]:
-    class_of = {cpu: core.name for core in topology.classes for cpu in core.cpus}
-    return {
-        "classes": [
-            {"name": c.name, "cpus": sorted(c.cpus), "capacity": c.capacity, "max_hz": c.max_hz}
-            for c in topology.classes
-        ],
-        "chip": topology.machine.chip,
-        "evidence": topology.evidence,
-        "isolated": sorted(topology.isolated),
-        "cpus": [
-            {
-                "cpu": cpu.number,
-                "class": class_of.get(cpu.number),
-                "design": cpu.design or None,
-                "siblings": sorted(cpu.siblings),
-                "caches": [{"level": c.level, "cpus": sorted(c.cpus)} for c in cpu.caches],
-            }
-            for cpu in topology.cpus
-        ],
-    }
 
 
 def _as_text(topology: Topology) -> Iterator[str]:

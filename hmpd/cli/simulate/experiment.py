@@ -4,7 +4,6 @@ import argparse
 import json
 from importlib.util import find_spec
 from pathlib import Path
-from pkgutil import resolve_name
 
 from hmpd.cli.bounds import whole_number
 from hmpd.errors import HmpdError, InputError, unknown
@@ -50,18 +49,13 @@ def run(args: argparse.Namespace) -> int:
     _require("experiments")
     if args.dask is not None:
         _require("dask")
-    from hmpd_sim.experiments import executor, output, study
+    from hmpd_sim.experiments import output
+    from hmpd_sim.experiments.run import run_experiment
 
     experiment = EXPERIMENTS[name]
     given = {key: value for key in Size._fields if (value := getattr(args, key))}
     size = getattr(experiment, args.size)._replace(**given)
-    with executor.workers(args.jobs, args.dask):
-        runs = executor.Executor(args.out / "runs")
-        conduct = resolve_name(f"hmpd_sim.experiments.{experiment.function}")
-        report = conduct(study.Study(runs, size, args.seed, policy))
-    about = {"format": 1, "experiment": name, "source": "simulation", "first_seed": args.seed}
-    about |= size._asdict() | {"new_runs": runs.performed}
-    output.write(args.out / name, about, report)
+    about, report = run_experiment(name, size, args.out, args.seed, policy, args.jobs, args.dask)
     if args.json:
         print(output.as_json(about, report))
     else:

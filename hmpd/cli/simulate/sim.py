@@ -12,8 +12,8 @@ from hmpd.config.load import load_settings
 from hmpd.errors import HmpdError, InputError
 from hmpd.text import WIDTH, printable, table, wrap
 from hmpd_sim import Scenario, bundled, comparison, load_scenario
-from hmpd_sim.batch import Batch, adjusted, policy_labels
-from hmpd_sim.comparison import KERNEL, ORACLE, Standing
+from hmpd_sim.batch import Batch, adjusted, between_baselines, policy_labels
+from hmpd_sim.comparison import KERNEL, Standing
 
 MAX_SEEDS = 1000
 
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     if single and named and not args.report:
         policies = asked if args.at_least is None else [KERNEL, *asked]
     else:
-        policies = [KERNEL, *(name for name in asked if name != ORACLE), ORACLE]
+        policies = between_baselines(asked)
     batch = Batch(scenario, list(dict.fromkeys(policies)), seeds, args.state_dir, args.report)
     rows = comparison.standings(batch.run())
     if args.json:

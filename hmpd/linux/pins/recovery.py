@@ -1,6 +1,7 @@
 """Undoes what a dead daemon left pinned."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from hmpd.errors import HmpdError, InputError
@@ -8,9 +9,30 @@ from hmpd.linux.kernel import Kernel, LinuxKernel
 from hmpd.linux.pins import ledger
 from hmpd.linux.pins.ledger import LedgerFile, Pin, Store
 from hmpd.linux.pins.pinner import NEEDS_SYS_NICE, Pinner
-from hmpd.linux.runtime_dir import exclusive
+from hmpd.linux.runtime_dir import LockedError, exclusive
+from hmpd.paths import default_runtime_dir, private_runtime_dirs
 
 log = logging.getLogger(__name__)
+
+
+def restore_all(runtime_dir: Path | None = None) -> int:
+    """`restore` for one folder, or by default for this user's usual one and those of `exec`."""
+    released, problems = 0, []
+    for folder in () if runtime_dir else private_runtime_dirs():
+        try:
+            released += _restore_private(folder)
+        except HmpdError as error:  # no reason to leave the other folders' threads pinned
+            problems.append(error)
+    try:
+        released += restore(runtime_dir or default_runtime_dir())
+    except LockedError as error:
+        if not (released or problems):
+            raise LockedError(f"{error}; it releases its threads when it stops") from None
+    except HmpdError as error:
+        problems.append(error)
+    if problems:
+        raise type(problems[0])("\n".join(map(str, problems)))
+    return released
 
 
 def restore(runtime_dir: Path) -> int:
@@ -68,3 +90,16 @@ def _load(kernel: Kernel, store: Store) -> tuple[list[Pin], int | None]:
         return ledger.decode(stored.data, kernel), stored.only_uid
     except ValueError as error:
         raise InputError(f"{store}: {error}") from None
+
+
+def _restore_private(folder: Path) -> int:
+    """Clear up after an `hmpd exec` that was killed, and leave one that is running alone."""
+    import shutil  # the daemon imports this module, and has no use for it
+
+    released = 0
+    if (folder / "lock").exists():  # without one, that `exec` is only just starting
+        with suppress(LockedError):
+            released = restore(folder)
+            with exclusive(folder):
+                shutil.rmtree(folder, ignore_errors=True)  # it may be read-only
+    return released

@@ -33,6 +33,28 @@ class Topology:
         nearest = (cpu.caches[0] for cpu in self.cpus if cpu.caches)
         return {c.cpus & self.machine.cpus: c.kb / 1024 for c in nearest if c.kb}
 
+    def to_json(self) -> dict[str, object]:
+        class_of = {cpu: core.name for core in self.classes for cpu in core.cpus}
+        return {
+            "classes": [
+                {"name": c.name, "cpus": sorted(c.cpus), "capacity": c.capacity, "max_hz": c.max_hz}
+                for c in self.classes
+            ],
+            "chip": self.machine.chip,
+            "evidence": self.evidence,
+            "isolated": sorted(self.isolated),
+            "cpus": [
+                {
+                    "cpu": cpu.number,
+                    "class": class_of.get(cpu.number),
+                    "design": cpu.design or None,
+                    "siblings": sorted(cpu.siblings),
+                    "caches": [{"level": c.level, "cpus": sorted(c.cpus)} for c in cpu.caches],
+                }
+                for cpu in self.cpus
+            ],
+        }
+
 
 def read_topology(root: Path = Path("/"), classes: str | None = None) -> Topology:
     """Detect the classes, or take them from a specification such as `4-7/0-3`."""

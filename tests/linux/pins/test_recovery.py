@@ -131,7 +131,7 @@ class TestOnRealProcesses:
     ):
         monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
         monkeypatch.setattr(
-            "hmpd.cli.daemon.restore.default_runtime_dir", lambda: tmp_path / "absent"
+            "hmpd.linux.pins.recovery.default_runtime_dir", lambda: tmp_path / "absent"
         )
         program = start(*HMPD, "exec", *options, "--")
         until(lambda: mask(program.pid) == BIG)
@@ -146,7 +146,7 @@ class TestOnRealProcesses:
         self, abandoned, restore, tmp_path, monkeypatch
     ):
         monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
-        monkeypatch.setattr("hmpd.cli.daemon.restore.default_runtime_dir", lambda: tmp_path)
+        monkeypatch.setattr("hmpd.linux.pins.recovery.default_runtime_dir", lambda: tmp_path)
         (tmp_path / "hmpd-exec-bad").mkdir()
         for name in "lock", "ledger.json":
             (tmp_path / "hmpd-exec-bad" / name).touch(0o600)
