@@ -16,6 +16,7 @@ Check: TypeAlias = Callable[[Any], Any]
 
 MAX_TEXT = 4096  # PATH_MAX, for a cgroup
 
+MAX_ID = 1 << 22  # of a process or thread: the kernel's PID_MAX_LIMIT
 _NUMBERS = (int, float)  # by exact type, since a bool is an int too
 
 

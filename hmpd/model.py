@@ -137,6 +137,10 @@ class Sample(NamedTuple):
             return max(age_ns, thread.run_ns + thread.wait_ns)
         return elapsed_ns
 
+    def demand(self, thread: ThreadSample) -> float:
+        """The share of its time in the interval that a thread ran or waited to."""
+        return (thread.run_ns + thread.wait_ns) / max(1.0, self.present_ns(thread))
+
 
 class Notice(NamedTuple):
     """Something to tell the user once. The text is already printable."""

@@ -7,6 +7,7 @@ from hmpd.errors import InputError
 
 SERVICE_RUNTIME_DIR = Path("/run/hmpd")
 SERVICE_STATE_DIR = Path("/var/lib/hmpd")
+LEDGER_FILE, LOCK_FILE = "ledger.json", "lock"  # in a runtime directory
 _PRIVATE_PREFIX = "hmpd-exec-"
 
 

@@ -25,6 +25,16 @@ def as_unicode(text: str) -> str:
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def listing(names: Sequence[str], most: int = 6) -> str:
+    """The first few, and how many more there are."""
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
 def columns(text: str) -> int:
     """How much of a terminal's line printable text takes: two for 漢, none for an added accent."""
     if text.isascii():

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from hmpd.config import Settings
 from hmpd.core.audit_score import INSTRUCTIONS, Scorer, Trial, gain_over, speed_of
-from hmpd.model import Attention, Machine, Masks, Mode, Notice, Sample, ThreadSample
+from hmpd.model import Attention, Machine, Masks, Mode, Notice, ThreadSample
 from hmpd.ports import Snapshot
 from hmpd.stats import Estimate
 
@@ -174,7 +174,7 @@ class Audit:
         """Exchange places at random. Each class keeps as many threads as the kernel gave it."""
         ranks, weights = self._ranks(snapshot), snapshot.weights
         sample = snapshot.sample
-        working = Counter(t.pid for t in sample.threads if _demand(t, sample) >= WORKING)
+        working = Counter(t.pid for t in sample.threads if sample.demand(t) >= WORKING)
         by_weight = defaultdict(list)
         for thread in snapshot.movable:
             # Threads of one process may spin at a barrier, unless they report their progress.
@@ -204,7 +204,7 @@ class Audit:
         return {
             t.tid: rank_of[t.cpu]
             for t in snapshot.movable
-            if _demand(t, sample) >= SATURATED and t.cpu in rank_of and self._free(t)
+            if sample.demand(t) >= SATURATED and t.cpu in rank_of and self._free(t)
         }
 
     def _free(self, thread: ThreadSample) -> bool:
@@ -249,10 +249,6 @@ class Audit:
 def _subject(settings: Settings) -> object:
     """What the evidence is about."""
     return settings.learning.policy, settings.learning.objective
-
-
-def _demand(thread: ThreadSample, sample: Sample) -> float:
-    return (thread.run_ns + thread.wait_ns) / max(1.0, sample.present_ns(thread))
 
 
 def _not_together(threads: Sequence[ThreadSample], ranks: Mapping[int, int]) -> list[int]:

@@ -51,7 +51,7 @@ class Rules:
             matching, awaiting = cached(key(thread)) or self._look_up(thread)
             in_view |= matching
             if awaiting:
-                load = (thread.run_ns + thread.wait_ns) / max(1, sample.present_ns(thread))
+                load = sample.demand(thread)
                 for position in positions(awaiting):
                     loads[position] += load
         now_s = sample.time_s

@@ -34,13 +34,18 @@ def select(
             reasons[thread.tid] = Reason.CPUSET
         elif place == LEARN:
             movable.append(thread)
-            own = IDLE_WEIGHT if thread.sched_policy == os.SCHED_IDLE else NICE_STEP**-thread.nice
-            weights[thread.tid] = own * thread.cpu_weight / 100 * (rule.weight if rule else 1)
+            weights[thread.tid] = weight_of(thread) * (rule.weight if rule else 1)
         else:
             reasons[thread.tid] = Reason.MANUAL if thread.pin else Reason.RULE
             if core := machine.named.get(place):  # hotplug can take a whole class away
                 orders[thread.tid] = core.cpus
     return selection
+
+
+def weight_of(thread: ThreadSample) -> float:
+    """Its claim on a CPU that it shares, as the kernel sees it. 1 is normal."""
+    own = IDLE_WEIGHT if thread.sched_policy == os.SCHED_IDLE else NICE_STEP**-thread.nice
+    return own * thread.cpu_weight / 100
 
 
 def _confined(cpuset: CpuSet, place: str, machine: Machine) -> bool:

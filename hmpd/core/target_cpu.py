@@ -4,11 +4,10 @@ The kernel takes the next CPU of the new mask in rotation, busy or not. In an ex
 could then land beside a bystander, and the load balancer may move the wrong one of the two.
 """
 
-import os
 from collections import defaultdict
 
-from hmpd.core.selection import IDLE_WEIGHT, NICE_STEP
-from hmpd.model import Machine, Masks, Sample, ThreadSample
+from hmpd.core.selection import weight_of
+from hmpd.model import Machine, Masks, Sample
 
 SLIGHT = 0.25  # of a thread's own weight: a CPU with less on it is as good as free
 BUSY = 0.1  # of a CPU; a lighter thread's leaving vacates nothing
@@ -20,7 +19,7 @@ def target_cpus(sample: Sample, masks: Masks, machine: Machine) -> dict[int, int
     if not movers:
         return {}
     load = _load_that_stays(sample, {thread.tid for thread in movers})
-    vacated = {thread.cpu for thread in movers if _demand(thread, sample) >= BUSY}
+    vacated = {thread.cpu for thread in movers if sample.demand(thread) >= BUSY}
     cores = {cpu: core for core in machine.siblings for cpu in core}
 
     def crowding(cpu: int, weight: float) -> tuple[float, bool, float, int]:
@@ -32,7 +31,7 @@ def target_cpus(sample: Sample, masks: Masks, machine: Machine) -> dict[int, int
     for thread in sorted(movers, key=weight_of, reverse=True):
         weight = weight_of(thread)
         cpu = chosen[thread.tid] = min(crowding(cpu, weight) for cpu in masks[thread.tid])[-1]
-        load[cpu] += weight * _demand(thread, sample)
+        load[cpu] += weight * sample.demand(thread)
         vacated.discard(cpu)
     return chosen
 
@@ -44,20 +43,10 @@ def _load_that_stays(sample: Sample, leaving: set[int]) -> defaultdict[int, floa
     for thread in sample.threads:
         unexplained_ns[thread.cpu] -= thread.run_ns
         if thread.tid not in leaving:
-            load[thread.cpu] += weight_of(thread) * _demand(thread, sample)
+            load[thread.cpu] += weight_of(thread) * sample.demand(thread)
     # A thread that changed CPU leaves time unexplained on one, and explains too much on another.
     if (total_ns := sum(unexplained_ns.values())) > BUSY * sample.elapsed_s * 1e9:
         scale = total_ns / sum(ns for ns in unexplained_ns.values() if ns > 0)
         for cpu, busy_ns in unexplained_ns.items():
             load[cpu] += max(0, busy_ns) * scale / (sample.elapsed_s * 1e9)
     return load
-
-
-def _demand(thread: ThreadSample, sample: Sample) -> float:
-    return (thread.run_ns + thread.wait_ns) / max(1.0, sample.present_ns(thread))
-
-
-def weight_of(thread: ThreadSample) -> float:
-    """Its claim on a CPU that it shares, as the kernel sees it. 1 is normal."""
-    own = IDLE_WEIGHT if thread.sched_policy == os.SCHED_IDLE else NICE_STEP**-thread.nice
-    return own * thread.cpu_weight / 100

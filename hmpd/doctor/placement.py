@@ -1,10 +1,11 @@
 """Findings on the cores, and on who else decides where threads run. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from hmpd.cpulist import format_cpus
 from hmpd.doctor.facts import Facts
 from hmpd.doctor.finding import Finding, Fix, Level
+from hmpd.text import listing
 
 MAX_NAMED = 5
 
@@ -78,22 +79,18 @@ def _confinement(facts: Facts) -> Iterator[Finding]:
         yield Finding("affinity", Level.NOTE, text, [fix])
         narrowed = [program for program in narrowed if program.cpus != init.cpus]
     if units := facts.confined_units:
+        names = listing([f"{unit} ({setting})" for unit, setting in units.items()], MAX_NAMED)
         text = (
-            f"Units are confined: {_some([f'{u} ({setting})' for u, setting in units.items()])}. "
+            f"Units are confined: {names}. "
             "hmpd leaves CPUAffinity= alone, and stays inside AllowedCPUs=."
         )
         fix = Fix("To hand one to hmpd, clear the setting with `sudo systemctl edit UNIT`.")
         yield Finding("affinity", Level.NOTE, text, [fix])
     if others := [p for p in narrowed if not units.keys() & p.cgroup.split("/")]:
-        names = _some([f"{p.name} ({p.pid}) on {format_cpus(p.cpus)}" for p in others])
+        names = listing([f"{p.name} ({p.pid}) on {format_cpus(p.cpus)}" for p in others], MAX_NAMED)
         text = f"Processes are confined: {names}. hmpd leaves alone any mask that is not its own."
         fix = Fix(
             "To hand one to hmpd, restart it without taskset, numactl or its own pinning. "
             "`hmpd explain PID` says whose mask it is."
         )
         yield Finding("affinity", Level.NOTE, text, [fix])
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - MAX_NAMED
-    return ", ".join(names[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

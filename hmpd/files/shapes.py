@@ -17,6 +17,7 @@ from hmpd.errors import HmpdError, InputError, unknown
 from hmpd.fields import FieldError
 from hmpd.files.state_dir import changing, write_whole
 from hmpd.model import MAX_CLASSES, CpuSet
+from hmpd.text import counted
 
 FORMAT = 1
 MAX_BYTES = 4 << 20
@@ -33,7 +34,7 @@ class Shape(NamedTuple):
     def __str__(self) -> str:
         parts = []
         if self.threads:
-            parts.append(f"{self.threads} thread{'s' * (self.threads > 1)}")
+            parts.append(counted(self.threads, "thread"))
         if self.cpus:
             parts.append(f"CPU{'s' * (len(self.cpus) > 1)} {format_cpus(self.cpus)}")
         return " on ".join(parts) or "the plain command"

@@ -18,7 +18,7 @@ from hmpd.launch.standby import Standby
 from hmpd.launch.state_dir import private_state_dir
 from hmpd.linux.runtime_dir import lock
 from hmpd.model import Decision
-from hmpd.paths import make_private_runtime_dir
+from hmpd.paths import LEDGER_FILE, make_private_runtime_dir
 from hmpd.service.api.execs import EXEC_FILE
 from hmpd.service.api.sockets import Sockets
 from hmpd.text import printable
@@ -26,8 +26,6 @@ from hmpd.text import printable
 if TYPE_CHECKING:
     from hmpd.ports import Policy
     from hmpd.service.daemon import Daemon
-
-LEDGER = "ledger.json"
 
 
 class DaemonOptions(NamedTuple):
@@ -89,7 +87,7 @@ class EmbeddedDaemon:
     def _work(self) -> None:
         try:
             # A ledger that a killed daemon left in the folder must be undone.
-            at_once = self._options.at_once or (self.folder / LEDGER).exists()
+            at_once = self._options.at_once or (self.folder / LEDGER_FILE).exists()
             with self._in_use:
                 if self._stopping or not (at_once or self._standby.wait()):
                     return
@@ -140,7 +138,7 @@ class EmbeddedDaemon:
                 daemon.run(watch=watch and (lambda d: watch(d, daemon.manager.loop.policy)))
 
     def _clear_up(self) -> None:
-        if self.daemon and (self.folder / LEDGER).exists():
+        if self.daemon and (self.folder / LEDGER_FILE).exists():
             from shlex import quote
 
             self._warn(

@@ -7,6 +7,7 @@ from hmpd.core.names import program_name
 from hmpd.files.shapes import PLAIN, Shape
 from hmpd.launch.supervisor import Result
 from hmpd.model import Decision, Machine, Masks
+from hmpd.text import counted
 
 MAX_PROGRAMS = 1000
 MAX_SHOWN = 5
@@ -39,7 +40,7 @@ class Summary:
         if not result.managed:
             yield "nothing was worth placing, so the learner was not loaded"
             return
-        yield f"threads were moved {self._moves} time{'s' * (self._moves != 1)}"
+        yield f"threads were moved {counted(self._moves, 'time')}"
         if not self._counted:
             yield "no work was counted; `hmpd doctor` says whether counters can be had"
         busiest = sorted(self._run_ns.items(), key=lambda item: -item[1].total())

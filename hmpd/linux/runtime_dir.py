@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from hmpd.errors import HmpdError, InputError
+from hmpd.paths import LOCK_FILE
 
 _FOLDER_MODE = 0o755  # anyone may report progress and ask for the status
-_LOCK = "lock"
 _UNWRITABLE = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM)
 
 
@@ -23,7 +23,7 @@ class Lock:
     """Makes the folder if need be, and keeps other daemons out of it."""
 
     def __init__(self, runtime_dir: Path) -> None:
-        self._folder, self._path = runtime_dir, runtime_dir / _LOCK
+        self._folder, self._path = runtime_dir, runtime_dir / LOCK_FILE
         self._descriptor = self._take(_FOLDER_MODE)
         self._mode = stat.S_IMODE(runtime_dir.stat().st_mode)
         self._identity = identity(self._path)
@@ -67,7 +67,7 @@ def exclusive(runtime_dir: Path) -> Iterator[None]:
     try:
         descriptor = _flock(runtime_dir)
     except OSError as error:
-        if error.errno not in _UNWRITABLE or identity(runtime_dir / _LOCK):
+        if error.errno not in _UNWRITABLE or identity(runtime_dir / LOCK_FILE):
             raise _unusable(runtime_dir, error) from None
         descriptor = None  # there is no lock, so no daemon holds it
     try:
@@ -89,7 +89,7 @@ def identity(path: Path) -> tuple[int, int] | None:
 def _flock(runtime_dir: Path) -> int:
     """A descriptor that holds the lock, which the kernel drops however the holder ends."""
     flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-    descriptor = os.open(runtime_dir / _LOCK, flags, 0o600)  # a reader could hold it too
+    descriptor = os.open(runtime_dir / LOCK_FILE, flags, 0o600)  # a reader could hold it too
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -15,7 +15,7 @@ from hmpd.linux.claims import claim
 from hmpd.linux.sampling.progress import SOCKET_NAME
 from hmpd.linux.topology import configured_topology
 from hmpd.model import Machine
-from hmpd.paths import make_private_runtime_dir
+from hmpd.paths import LEDGER_FILE, make_private_runtime_dir
 from hmpd.service.signals import CRASHES, FATAL
 
 RELEASE_S = 6.0  # a service looks for new claims every four seconds
@@ -48,7 +48,7 @@ def workspace(
         try:
             yield caller.adding(reporting_to(folder)), folder
         finally:
-            if not runtime_dir and not (folder / "ledger.json").exists():  # else `restore` needs it
+            if not runtime_dir and not (folder / LEDGER_FILE).exists():  # else `restore` needs it
                 shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -16,12 +16,13 @@ BUILT_IN = {
     "sampling": "hmpd.policy.published.sampling:Sampling",
     "kernel": "hmpd.ports:Policy",
 }
-SIMULATOR_ONLY = ("static", "static-best", "static-average", "static-worst", "oracle")
+STATIC = ("static", "static-best", "static-average", "static-worst")
+BASELINES = ("oracle", *STATIC)  # these read the simulator's hidden state
 
 
 def find_policy(name: str) -> type[Policy]:
     """A built-in policy, or one that another package offers by entry point."""
-    if name in SIMULATOR_ONLY:
+    if name in BASELINES:
         raise InputError(f"the policy {name!r} needs hidden state, which only `hmpd sim` has")
     targets = BUILT_IN if name in BUILT_IN else _plug_ins() | BUILT_IN
     if name not in targets:

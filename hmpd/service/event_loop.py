@@ -130,7 +130,7 @@ class EventLoop:
             self._servers[name].close()
             self._servers[name] = Server(self._context, listener, self._answers[name])
         if not self._progress_identity or identity(self.progress.path) != self._progress_identity:
-            self.progress.rebind()  # type: ignore[attr-defined, unused-ignore]
+            self.progress.rebind()
             self._progress_identity = identity(self.progress.path)
             return True
         return bool(missing)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hmpd.config import Settings
 from hmpd.core.loop import Loop
-from hmpd.core.target_cpu import weight_of
+from hmpd.core.selection import weight_of
 from hmpd.errors import HmpdError, InputError
 from hmpd.files.model_handover import model_key, next_policy
 from hmpd.files.store import ModelStore

@@ -11,12 +11,12 @@ from hmpd.config import IGNORE, LEARN, Settings
 from hmpd.errors import InputError, unknown
 from hmpd.files.store import ModelStore
 from hmpd.model import Decision
-from hmpd.policy import BUILT_IN, find_policy, make_policy
+from hmpd.policy import BASELINES, BUILT_IN, find_policy, make_policy
 from hmpd.ports import Policy
 from hmpd_sim.comparison import KERNEL, ORACLE, RULES_ALONE
 from hmpd_sim.report import Trace, check_report_path, write_report
 from hmpd_sim.results import Result
-from hmpd_sim.runner import BASELINES, run, run_baseline, settings_for
+from hmpd_sim.runner import run, run_baseline, settings_for
 from hmpd_sim.scenario import Scenario
 from hmpd_sim.world.simulator import Simulator
 from hmpd_sim.world.workload import slow_speed, stages_of

@@ -9,7 +9,7 @@ from hmpd.config import PowerSettings
 from hmpd.cpulist import format_cpus
 from hmpd.errors import InputError
 from hmpd.model import CoreClass, CpuSet, Machine
-from hmpd.text import printable
+from hmpd.text import counted, printable
 from hmpd_sim.scenario import FORMAT, MAX_CPUS
 
 ASSUMED_MHZ = 2000  # where the kernel gives no clock; only ratios of speed matter to a result
@@ -74,7 +74,7 @@ def _chip(
     if not all(core.max_hz for core in machine.classes):
         yield f"# mhz: assumed to be {ASSUMED_MHZ} where the kernel gives no clock."
     if lessons:
-        count = f"{len(lessons)} program{'s' * (len(lessons) > 1)}"
+        count = counted(len(lessons), "program")
         yield f"# relative_ipc: from the speeds that the model has learned for {count}."
     else:
         yield "# Nothing has been learned yet, so the capacities set the classes' speeds."

@@ -8,7 +8,7 @@ from hmpd.config import AuditSettings, PowerSettings, Settings
 from hmpd.core.loop import Loop
 from hmpd.errors import HmpdError, InputError, with_traceback
 from hmpd.model import Attention, Decision
-from hmpd.policy import make_policy
+from hmpd.policy import BASELINES, STATIC, make_policy
 from hmpd.ports import Policy
 from hmpd_sim.baselines.oracle import Oracle
 from hmpd_sim.baselines.static import Static, mappings
@@ -18,9 +18,6 @@ from hmpd_sim.world.sampler import Sampler
 from hmpd_sim.world.simulator import Simulator
 
 Watch: TypeAlias = Callable[[Decision, Simulator], None]
-
-STATIC = ("static", "static-best", "static-average", "static-worst")
-BASELINES = ("oracle", *STATIC)
 
 
 def settings_for(

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from hmpd.linux.pins.recovery import restore_all
+from hmpd.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"released": released}))
     elif released:
-        print(f"Released {released} {'thread' if released == 1 else 'threads'}.")
+        print(f"Released {counted(released, 'thread')}.")
     else:
         print("No thread needed releasing.")
     return 0

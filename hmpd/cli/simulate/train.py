@@ -7,7 +7,7 @@ from pathlib import Path
 from hmpd.cli import options
 from hmpd.cli.bounds import whole_number
 from hmpd.config.load import load_settings
-from hmpd.text import printable, table
+from hmpd.text import counted, printable, table
 from hmpd_sim.training_run import EPISODES, MODES, Trained, TrainingRun, Trial, training_scenarios
 
 
@@ -60,7 +60,7 @@ def _show(trained: Trained) -> None:
     learning, episodes = trained.policy.settings.learning, len(trained.episodes)
     start = "the saved model" if trained.resumed else "nothing"
     print(f"Trained {learning.policy} in simulation: {trained.mode}, from {start}")
-    print(f"Weighted speedup on a fresh run, after {episodes} episode{'s' * (episodes > 1)}\n")
+    print(f"Weighted speedup on a fresh run, after {counted(episodes, 'episode')}\n")
     rows = [(name, *(f"{v:.3f}" for v in speedups)) for name, *speedups in trained.trials]
     print(table(Trial._fields, rows, right=(1, 2, 3)))
     print(f"\nSaved as {printable(str(trained.path))}")

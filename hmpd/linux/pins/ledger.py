@@ -22,11 +22,12 @@ from hmpd.linux.kernel import Kernel
 from hmpd.linux.procfs import TICK_NS, Stat
 from hmpd.linux.runtime_dir import trusts
 from hmpd.model import CpuSet
+from hmpd.paths import LEDGER_FILE
 
 FORMAT = 1
 MAX_BYTES = 4 << 20
 
-_ID, _ID_OR_0 = fields.whole(1, 1 << 22), fields.whole(0, 1 << 22)
+_ID, _ID_OR_0 = fields.whole(1, fields.MAX_ID), fields.whole(0, fields.MAX_ID)
 _COUNT = fields.whole(0, 1 << 64)
 _HEADER = {"format": _COUNT, "boot_id": fields.text, "pid_namespace": _COUNT}
 _REQUIRED = {
@@ -106,7 +107,7 @@ class Store(Protocol):
 
 class LedgerFile:
     def __init__(self, runtime_dir: Path) -> None:
-        self.path = runtime_dir / "ledger.json"
+        self.path = runtime_dir / LEDGER_FILE
         self._known: tuple[int, ...] | None = None
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ from hmpd.linux.pins import ledger
 from hmpd.linux.pins.ledger import LedgerFile, Pin, Store
 from hmpd.linux.pins.pinner import NEEDS_SYS_NICE, Pinner
 from hmpd.linux.runtime_dir import LockedError, exclusive
-from hmpd.paths import default_runtime_dir, private_runtime_dirs
+from hmpd.paths import LOCK_FILE, default_runtime_dir, private_runtime_dirs
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def _restore_private(folder: Path) -> int:
     import shutil  # the daemon imports this module, and has no use for it
 
     released = 0
-    if (folder / "lock").exists():  # without one, that `exec` is only just starting
+    if (folder / LOCK_FILE).exists():  # without one, that `exec` is only just starting
         with suppress(LockedError):
             released = restore(folder)
             with exclusive(folder):

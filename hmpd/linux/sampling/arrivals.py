@@ -147,12 +147,12 @@ class Arrivals:
         if (count := self._seen_runnable) <= self.runnable:
             return []
         earlier = self._scanner.clocks | self._clocks
-        began_ns, clocks = kernel.now_ns(), self._read_clocks(earlier)
+        began_ns, clocks = kernel.now_ns(), self._scanner.read_clocks(earlier)
         self._clocks = clocks
         moved = {pid: total for pid, total in clocks.items() if total != earlier[pid]}
         yield
         self.runnable = max(self.runnable, min(count, self._seen_runnable))
-        later, span_ns = self._read_clocks(moved), kernel.now_ns() - began_ns
+        later, span_ns = self._scanner.read_clocks(moved), kernel.now_ns() - began_ns
         shares = {pid: (total - moved[pid]) / span_ns for pid, total in later.items()}
         return [woken for pid, share in shares.items() for woken in self._woken(pid, share)]
 
@@ -191,7 +191,3 @@ class Arrivals:
             for pid, ran_ns, change in asleep
             if not (times := kernel.times(pid, change.tid)) or times[0] - ran_ns < most_ns
         ]
-
-    def _read_clocks(self, pids: Iterable[int]) -> dict[int, int]:
-        clock = self._kernel.process_clock
-        return {pid: total for pid in pids if (total := clock(pid)) is not None}

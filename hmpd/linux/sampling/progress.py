@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hmpd.errors import InputError
+from hmpd.linux.procfs import parse_stat
 from hmpd.linux.sampling.progress_rate import ProgressRate, Report
 
 SOCKET_NAME = "progress"
@@ -45,7 +46,7 @@ _NSPID = re.compile(rb"^NSpid:(.*)$", re.MULTILINE)
 class _Reporter(NamedTuple):
     tid: int  # as hmpd sees it
     uid: int
-    started: bytes
+    start_ns: int
     rate: ProgressRate
 
 
@@ -84,9 +85,9 @@ class ProgressSocket:
         """The work of each thread since the last call. One whose work is unknown is left out."""
         self._read(LONGEST_QUEUE)
         now, work = time.monotonic(), {}
-        for (pid, given), (tid, uid, started, rate) in list(self._reporters.items()):
+        for (pid, given), (tid, uid, start_ns, rate) in list(self._reporters.items()):
             state = _state(pid, tid)
-            if not state or state.started != started or now - rate.last.time_s > FORGET_AFTER_S:
+            if not state or state.start_ns != start_ns or now - rate.last.time_s > FORGET_AFTER_S:
                 del self._reporters[pid, given]
                 self._by_user -= Counter([uid])
                 continue
@@ -144,7 +145,7 @@ class ProgressSocket:
             return
         tid = self._translate(pid, given)
         if tid and (state := _state(pid, tid)):
-            self._reporters[pid, given] = _Reporter(tid, uid, state.started, ProgressRate(report))
+            self._reporters[pid, given] = _Reporter(tid, uid, state.start_ns, ProgressRate(report))
             self._by_user[uid] += 1
 
     def _translate(self, pid: int, given: int) -> int | None:
@@ -188,7 +189,7 @@ def _queue_capacity() -> int:
 
 class _State(NamedTuple):
     asleep: bool
-    started: bytes
+    start_ns: int
 
 
 def _task_file(pid: int, tid: int, name: str) -> bytes:
@@ -200,8 +201,10 @@ def _task_file(pid: int, tid: int, name: str) -> bytes:
 
 
 def _state(pid: int, tid: int) -> _State | None:
-    fields = _task_file(pid, tid, "stat").rpartition(b")")[2].split()
-    return _State(fields[0] != b"R", fields[19]) if fields else None
+    if not (line := _task_file(pid, tid, "stat")):
+        return None
+    stat = parse_stat(line)
+    return _State(stat.state != "R", stat.start_ns)
 
 
 def _nested_ids(pid: int, tid: int) -> list[bytes]:

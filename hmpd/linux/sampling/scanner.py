@@ -65,7 +65,7 @@ class Scanner:
         self._least_demand = 0.0
         self._processes: dict[int, Process] = {}
         self._active: dict[int, Process] = {}
-        self.clocks = self._read_clocks(scope.members())
+        self.clocks = self.read_clocks(scope.members())
         if scope.limited:  # few enough to measure from the start
             for pid in self.clocks:
                 if leader := kernel.stat(pid, pid):
@@ -76,7 +76,7 @@ class Scanner:
         self._scanned_ns, self._now_ns = self._now_ns, now_ns
         self._ended, self._keep, self._least_demand = set(), keep, least_demand
         earlier = self.clocks
-        self.clocks = self._read_clocks(earlier if forks == self._forks else self._scope.members())
+        self.clocks = self.read_clocks(earlier if forks == self._forks else self._scope.members())
         self._forks = forks
         for pid in self._processes.keys() - self.clocks.keys():
             self._forget(pid)
@@ -104,7 +104,7 @@ class Scanner:
             if thread.demand >= least_demand
         ]
 
-    def _read_clocks(self, pids: Iterable[int]) -> dict[int, int]:
+    def read_clocks(self, pids: Iterable[int]) -> dict[int, int]:
         clock = self._kernel.process_clock
         return {pid: total for pid in pids if (total := clock(pid)) is not None}
 

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from hmpd import fields
 from hmpd.fields import FieldError
-from hmpd.paths import private_runtime_dirs
-from hmpd.service.api.messages import MAX_ID
+from hmpd.paths import LOCK_FILE, private_runtime_dirs
 from hmpd.service.api.replies import Exec
 
 EXEC_FILE = "exec.json"
 
-_CHECKS = {"pid": fields.whole(1, MAX_ID), "program": fields.text}
+_CHECKS = {"pid": fields.whole(1, fields.MAX_ID), "program": fields.text}
 
 
 def running_execs() -> list[Exec]:
@@ -31,7 +30,7 @@ def running_execs() -> list[Exec]:
 
 
 def _is_locked(folder: Path) -> bool:
-    with (folder / "lock").open("rb") as file:
+    with (folder / LOCK_FILE).open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -21,7 +21,6 @@ Target: TypeAlias = int | str
 PROTOCOL = 1
 STATUS_SOCKET, CONTROL_SOCKET = "status", "control"
 MAX_REQUEST_BYTES = 4096
-MAX_ID = 1 << 22  # the kernel's PID_MAX_LIMIT
 
 
 class Command(StrEnum):
@@ -54,7 +53,7 @@ _COMMON: dict[str, Check] = {
     "command": fields.one_of("command", [command.value for command in Command]),
     "expires": fields.number(-math.inf, math.inf),
 }
-_TARGET: dict[str, Check] = {"id": fields.whole(1, MAX_ID), "name": fields.text}
+_TARGET: dict[str, Check] = {"id": fields.whole(1, fields.MAX_ID), "name": fields.text}
 _PIN: dict[str, Check] = {"class": fields.text, "thread": fields.flag}
 
 

@@ -10,10 +10,9 @@ from hmpd.cpulist import format_cpus
 from hmpd.service.api import replies
 from hmpd.service.api.messages import Target
 from hmpd.service.api.replies import Status, Thread
-from hmpd.text import clipped, printable, table, wrap
+from hmpd.text import clipped, counted, listing, printable, table, wrap
 
 BAR = 20
-MAX_NAMED = 6  # threads in a list of those that share a reason
 NO_THREAD = "No thread is busy."
 _WITHOUT_COUNTERS = (
     "Rules, pins and priorities (nice, CPUWeight=) still work. Speeds are taken from the cores' "
@@ -100,19 +99,10 @@ def event_lines(event: replies.Event, previous: replies.Event | None) -> Iterato
         yield printable(f"{clock} {notice['text']}")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
 def label(thread: replies.Names) -> str:
     """Its program, and its own name too if that is more than the start of the program's."""
     program, name = thread["program"], thread["name"]
     return program if program.startswith(name) else f"{program}/{name}"
-
-
-def listing(names: Sequence[str]) -> str:
-    rest = len(names) - MAX_NAMED
-    return ", ".join(names[:MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 @cache

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 
 from hmpd.service.api.replies import RuleList, RuleReport, RuleState
-from hmpd.service.screens import counted, label, listing
-from hmpd.text import wrap
+from hmpd.service.screens import label
+from hmpd.text import counted, listing, wrap
 
 _IDLE: dict[RuleState, str] = {
     "waiting": "It has matched threads, but never while its condition held.",

@@ -85,7 +85,7 @@ def test_a_datagram_that_was_cut_short_is_not_read_as_a_smaller_number(listener,
 
 def test_a_reused_id_starts_afresh(listener, sender, monkeypatch):
     assert ME in exchange(listener, sender, [ME])
-    monkeypatch.setattr(progress, "_state", lambda *_: progress._State(False, b"later"))
+    monkeypatch.setattr(progress, "_state", lambda *_: progress._State(False, 1 << 62))
     sender.send(b"%d 1000000" % ME)
     assert listener.take() == {}
     assert ME in exchange(listener, sender, [ME])

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hmpd.errors import InputError
+from hmpd.fields import MAX_ID
 from hmpd.service.api.messages import (
-    MAX_ID,
     MAX_REQUEST_BYTES,
     TARGETED,
     Command,
