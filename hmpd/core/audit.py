@@ -48,8 +48,12 @@ _POLICY = Turn(Mode.ACTIVE, {})
 
 class Finding(NamedTuple):
     gain: Estimate | None  # 0.04 is 4% more work than under the kernel alone
-    counted: str
+    measures: frozenset[str]  # what the threads' work was counted in
     trials: int
+
+    @property
+    def counted(self) -> str:
+        return " and ".join(sorted(self.measures)) or "nothing"
 
     @property
     def sentence(self) -> str:
@@ -58,11 +62,14 @@ class Finding(NamedTuple):
             return "not enough evidence yet" + (so_far if self.trials else "")
         mean, low, high = self.gain
         verdict = "a gain" if low > 0 else "a loss" if high < 0 else "no clear difference"
-        caveat = ", which are not always useful work" if INSTRUCTIONS in self.counted else ""
+        caveat = ", which are not always useful work" if INSTRUCTIONS in self.measures else ""
         return (
             f"{verdict}: {mean:+.1%} against the kernel (95% interval {low:+.1%} to {high:+.1%},"
             f" {self.trials} trials), counting {self.counted}{caveat}"
         )
+
+
+_NO_FINDING = Finding(None, frozenset(), 0)
 
 
 class Audit:
@@ -71,7 +78,7 @@ class Audit:
         self._random = Random(f"audit {settings.learning.seed}")
         self._scorer = Scorer(machine)
         self._trials: deque[Trial] = deque(maxlen=MAX_TRIALS)
-        self._finding = Finding(None, "nothing", 0)
+        self._finding = _NO_FINDING
         self._placed: set[int] = set()  # threads that the policy has moved
         self._began_s: float | None = None
         self._next_trial_s: float | None = None
@@ -215,11 +222,11 @@ class Audit:
     def _judge(self, trial: Trial, snapshot: Snapshot) -> Turn:
         self._trials.append(trial)
         trials = list(self._trials)
-        counted = " and ".join(sorted(frozenset().union(*(t.counted for t in trials))))
+        measures = frozenset[str]().union(*(t.counted for t in trials))
         if len(trials) < MIN_TRIALS:
-            self._finding = Finding(None, counted, len(trials))
+            self._finding = Finding(None, measures, len(trials))
             return _POLICY
-        self._finding = Finding(gain_over(trials), counted, len(trials))
+        self._finding = Finding(gain_over(trials), measures, len(trials))
         recent = gain_over(trials[-RECENT_TRIALS:], SURE)
         # The other objectives give up throughput on purpose.
         if recent.high < -LEAST_HARM and self._settings.learning.objective == "throughput":
@@ -241,7 +248,7 @@ class Audit:
         return Turn(Mode.ACTIVE, {}, [Notice("placing threads again, and auditing afresh")])
 
     def _forget(self) -> None:
-        self._retry_s, self._finding = None, Finding(None, "nothing", 0)
+        self._retry_s, self._finding = None, _NO_FINDING
         self._trials.clear()
         self._placed.clear()
 
