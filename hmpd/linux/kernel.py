@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 
 from hmpd.config import CounterSettings
 from hmpd.core.names import Names
-from hmpd.linux import procfs, sensors
+from hmpd.linux import cpufreq, procfs
 from hmpd.linux.cgroups import Cgroup, CgroupTree, Share, parse_cgroup
 from hmpd.linux.cmdline import read_names
 from hmpd.linux.counters import CounterPool
@@ -120,7 +120,7 @@ class LinuxKernel:
         return read_topology(classes=classes).machine
 
     def clock_limits(self, machine: Machine) -> Mapping[str, float] | None:
-        return sensors.clock_limits(machine)
+        return cpufreq.clock_limits(machine)
 
     def counters(self, machine: Machine, settings: CounterSettings) -> CounterPool:
         return CounterPool(machine, settings)

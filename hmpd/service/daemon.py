@@ -22,10 +22,11 @@ from hmpd.service.api.messages import encode
 from hmpd.service.api.sockets import Sockets
 from hmpd.service.arrival_watch import Watch
 from hmpd.service.event_loop import EventLoop, allow_many_files
-from hmpd.service.interval import SHORTEST_SAMPLE_S, Pace, Parking
+from hmpd.service.interval import SHORTEST_SAMPLE_S, Pace
 from hmpd.service.log import EventLog
 from hmpd.service.manager import Manager, checked_policy
 from hmpd.service.notify import Notifier
+from hmpd.service.parking import Parking
 from hmpd.service.status.history import History
 from hmpd.service.status.view import View
 from hmpd.text import printable

@@ -1,13 +1,10 @@
 """Chooses each interval's length from the policy's wish, idleness and the daemon's own cost."""
 
-import os
 from collections import deque
-from contextlib import suppress
 
 from hmpd.config import DaemonSettings
-from hmpd.cpulist import MAX_CPUS
 from hmpd.linux.sampling.scanner import BUSY_SHARE
-from hmpd.model import CpuSet, Decision, Sample, ThreadSample
+from hmpd.model import Decision, Sample, ThreadSample
 from hmpd.service.budget import CpuDebt
 
 SHORTEST_SAMPLE_S = 0.1  # the kernel counts a thread's time in ticks of up to 10 ms
@@ -84,22 +81,3 @@ class Pace:
 
     def _burst_s(self) -> float:
         return max(self._debt.rate * BUDGET_SPAN_S, self._usual_cost_s)
-
-
-class Parking:
-    """Keeps the calling thread off the fast cores while they sleep."""
-
-    def __init__(self) -> None:
-        self._before: CpuSet | None = None
-
-    def park(self, slowest: CpuSet) -> None:
-        if self._before is None:
-            self._before = frozenset(os.sched_getaffinity(0))
-            with suppress(OSError):  # the administrator gave us none of them
-                os.sched_setaffinity(0, self._before & slowest)
-
-    def leave(self, online: CpuSet) -> None:
-        if self._before is not None:
-            with suppress(OSError):
-                os.sched_setaffinity(0, range(MAX_CPUS) if online <= self._before else self._before)
-        self._before = None

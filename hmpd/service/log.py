@@ -7,7 +7,7 @@ from functools import cache
 from hmpd.cpulist import format_cpus
 from hmpd.service.interval import Pace
 from hmpd.service.manager import Manager
-from hmpd.service.screens import label
+from hmpd.service.screens.fields import label
 from hmpd.service.status.history import History, Move
 from hmpd.service.status.view import View, describe_move, names_of
 from hmpd.text import counted, printable

@@ -3,7 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from hmpd.linux.sensors import EnergyMeter, clock_limits
+from hmpd.linux.cpufreq import clock_limits
+from hmpd.linux.energy import EnergyMeter
 from hmpd.linux.topology import read_topology
 from tests.support.sysfs_trees import CPU, chip, lay_out
 

@@ -4,7 +4,8 @@ import pytest
 
 from hmpd.config import DaemonSettings
 from hmpd.model import Attention, Decision, Mode, Sample, ThreadSample
-from hmpd.service.interval import Pace, Parking
+from hmpd.service.interval import Pace
+from hmpd.service.parking import Parking
 from tests.support.scripted_process import ALL, BIG, LITTLE, mask, needs_two_cpus
 
 

@@ -3,8 +3,8 @@
 import argparse
 
 from hmpd.cli.client_options import add_client_options, add_target, show
-from hmpd.service import screens
 from hmpd.service.api import queries
+from hmpd.service.screens.explain import explanation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,4 +13,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return show(args, queries.explain(args.runtime_dir, args.target), screens.explanation)
+    return show(args, queries.explain(args.runtime_dir, args.target), explanation)

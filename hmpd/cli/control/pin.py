@@ -3,8 +3,8 @@
 import argparse
 
 from hmpd.cli.client_options import add_client_options, add_target, show
-from hmpd.service import screens
 from hmpd.service.api import queries
+from hmpd.service.screens.explain import pinned
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,4 +16,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     answer = queries.pin(args.runtime_dir, args.target, args.place, args.thread)
-    return show(args, answer, screens.pinned)
+    return show(args, answer, pinned)

@@ -3,8 +3,8 @@
 import argparse
 
 from hmpd.cli.client_options import add_client_options, add_target, show
-from hmpd.service import screens
 from hmpd.service.api import queries
+from hmpd.service.screens.explain import released
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,4 +14,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     answer = queries.release(args.runtime_dir, args.target)
-    return show(args, answer, lambda _: screens.released(answer, args.target))
+    return show(args, answer, lambda _: released(answer, args.target))

@@ -17,7 +17,7 @@ from hmpd.core.audit_score import speed_of
 from hmpd.core.names import program_name
 from hmpd.launch.process import Caller
 from hmpd.launch.state_dir import private_state_dir
-from hmpd.linux.sensors import EnergyMeter
+from hmpd.linux.energy import EnergyMeter
 from hmpd.measure.background import discarding_reports, running
 from hmpd.measure.class_speeds import ROUNDS, Speeds, can_time_classes, class_speeds
 from hmpd.measure.compare.verdict import BIG, HMPD, KERNEL, Run

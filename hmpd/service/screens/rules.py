@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 
 from hmpd.service.api.replies import RuleList, RuleReport, RuleState
-from hmpd.service.screens import label
+from hmpd.service.screens.fields import label
 from hmpd.text import counted, listing, wrap
 
 _IDLE: dict[RuleState, str] = {

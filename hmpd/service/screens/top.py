@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from hmpd.service import screens
 from hmpd.service.api.replies import Status, Thread
+from hmpd.service.screens.fields import NO_THREAD, Cells, cells, label, speedup, user_name
+from hmpd.service.screens.status import classes, overview
 from hmpd.text import WIDTH, table
 
 _HEADER = ("ID", "PROGRAM", "USER", "UNIT", "CPU", "ON", "STATE", "SPEEDUP")
@@ -15,7 +16,7 @@ _WIDE = 110  # columns, from which there is room for those
 # Each is a key for a group of threads: a process's, or one by itself.
 ORDERS: dict[str, Callable[[list[Thread]], float | str]] = {
     "cpu": lambda group: -round(sum(thread["running"] for thread in group), 1),
-    "speedup": lambda group: -max(screens.speedup(thread) or 0 for thread in group),
+    "speedup": lambda group: -max(speedup(thread) or 0 for thread in group),
     "program": lambda group: group[0]["program"].lower(),
     "user": lambda group: _user(group[0]),
     "unit": lambda group: _unit(group[0]),
@@ -46,10 +47,8 @@ def top(state: Status, choices: Choices, width: int = WIDTH) -> str:
     if rows:
         body = table(header, rows, right, width=width, elastic=(1, 2, 3))
     else:
-        body = (
-            f"No busy thread matches {choices.filter!r}." if choices.filter else screens.NO_THREAD
-        )
-    return "\n\n".join((screens.overview(state), screens.classes(state), body))
+        body = f"No busy thread matches {choices.filter!r}." if choices.filter else NO_THREAD
+    return "\n\n".join((overview(state), classes(state), body))
 
 
 def _passes(thread: Thread, pattern: str) -> bool:
@@ -73,21 +72,21 @@ def _rows(group: list[Thread], with_threads: bool) -> Iterator[tuple[object, ...
     program = first["program"] + f" ({len(group)})" * folded
     yield first["pid"], program, _user(first), _unit(first), *_cells(group)
     only_main = len(group) == 1 and first["tid"] == first["pid"]
-    if with_threads and not (only_main and screens.label(first) == first["program"]):
+    if with_threads and not (only_main and label(first) == first["program"]):
         for thread in group:
             yield thread["tid"], f"  {thread['name']}", "", "", *_cells([thread])
 
 
 def _cells(group: list[Thread]) -> tuple[str, ...]:
     """The sum of the threads' shares, and for the rest, what they agree on."""
-    columns = list(zip(*map(screens.cells, group), strict=True))
-    agreed = screens.Cells(*(cells[0] if len(set(cells)) == 1 else "mixed" for cells in columns))
+    columns = list(zip(*map(cells, group), strict=True))
+    agreed = Cells(*(each[0] if len(set(each)) == 1 else "mixed" for each in columns))
     share = f"{sum(thread['running'] for thread in group):.0%}"
     return share, agreed.on, agreed.state, agreed.speedup, agreed.mask, agreed.sure, agreed.moved
 
 
 def _user(thread: Thread) -> str:
-    return screens.user_name(thread["uid"]) if "uid" in thread else "-"
+    return user_name(thread["uid"]) if "uid" in thread else "-"
 
 
 def _unit(thread: Thread) -> str:

@@ -14,7 +14,7 @@ import pytest
 
 from hmpd.cli.main import main
 from hmpd.errors import HmpdError
-from hmpd.linux.sensors import EnergyMeter
+from hmpd.linux.energy import EnergyMeter
 from hmpd.measure.figure import read_figure
 from hmpd.paths import private_runtime_dirs
 from tests.support.scripted_process import BIG, CLASSES, LITTLE, needs_two_cpus, until

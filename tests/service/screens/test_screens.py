@@ -1,6 +1,7 @@
 import pytest
 
-from hmpd.service import screens
+from hmpd.service.screens.explain import explanation
+from hmpd.service.screens.status import status
 from hmpd.service.screens.top import Choices, top
 
 SUMMARY = {
@@ -71,7 +72,7 @@ def test_top_sorts_folds_and_filters(choices, ids):
 
 def test_advice_is_given_once_for_each_process():
     answer = {"id": 20, "pid": 20, "note": None, "threads": THREADS}
-    for text in screens.status(SUMMARY | answer), screens.explanation(answer):
+    for text in status(SUMMARY | answer), explanation(answer):
         assert text.count("Try tune.") == text.count("Advice for x264 (pid 20)") == 1
 
 
@@ -84,5 +85,5 @@ def test_advice_is_given_once_for_each_process():
     ],
 )
 def test_counters_work_only_if_they_count_instructions(counters, working):
-    text = screens.status(SUMMARY | {"threads": [], "counters": counters | {"problem": None}})
+    text = status(SUMMARY | {"threads": [], "counters": counters | {"problem": None}})
     assert ("working" in text, "priorities" in text) == (working, not working)

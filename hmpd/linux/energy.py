@@ -1,50 +1,18 @@
-"""Clock limits and energy. All threads share them, so they judge a run, never a placement."""
+"""Measures energy. All threads share the sensors, so they judge a run, never a placement."""
 
 import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path, PurePath
-from statistics import fmean
 from typing import NamedTuple, Self
 
-from hmpd.linux.sysfs import CPUS, Sysfs
-from hmpd.model import CoreClass, Machine
+from hmpd.linux.sysfs import Sysfs
 
-MAX_POLICIES = 4  # read for each class; x86 has one for every CPU, and caps them together
 POLL_S = 0.1
-
 # hwmon drivers that watch a board's supply or its CPUs, as opposed to a GPU, a disk or a battery
 _BOARD_MONITORS = re.compile(r"ina\d+|sc[mp]i_sensors|amd_energy|power_meter")
 _CPU_RAIL = re.compile(r"cpu|socket|big|little", re.IGNORECASE)
-
-
-def clock_limits(machine: Machine, root: Path = Path("/")) -> dict[str, float] | None:
-    """By class, the share of its top clock that heat and power settings allow now."""
-    sysfs = Sysfs(root)
-    limits = {}
-    for core in machine.classes:
-        policies = _policies(core, root)
-        if shares := [khz / top for file, top in policies if (khz := sysfs.number(file))]:
-            limits[core.name] = min(1.0, fmean(shares))
-    return limits or None
-
-
-@lru_cache(maxsize=16)
-def _policies(core: CoreClass, root: Path) -> list[tuple[str, int]]:
-    """The file with the limit, and the top clock, of some of a class's clock domains."""
-    sysfs = Sysfs(root)
-    policies = []
-    seen: set[int] = set()
-    for cpu in sorted(core.cpus):
-        folder = f"{CPUS}/cpu{cpu}/cpufreq"
-        if cpu not in seen and (top := sysfs.number(f"{folder}/cpuinfo_max_freq")):
-            seen |= sysfs.cpus(f"{folder}/related_cpus")
-            # With acpi-cpufreq the limit never passes the table, though the top includes boost.
-            steps = sysfs.text(f"{folder}/scaling_available_frequencies").split()
-            policies.append((f"{folder}/scaling_max_freq", max(map(int, steps), default=top)))
-    return policies[:: len(policies) // (MAX_POLICIES + 1) + 1][:MAX_POLICIES]
 
 
 class _Rail(NamedTuple):

@@ -1,0 +1,79 @@
+"""The text of `hmpd explain`, `pin` and `release`."""
+
+from collections.abc import Iterator
+
+from hmpd.cpulist import format_cpus
+from hmpd.service.api import replies
+from hmpd.service.api.messages import Target
+from hmpd.service.api.replies import Thread
+from hmpd.service.screens.fields import (
+    advice,
+    label,
+    paragraph,
+    span,
+    user_name,
+)
+from hmpd.text import listing, wrap
+
+
+def explanation(answer: replies.Explanation) -> str:
+    if threads := answer["threads"]:
+        return "\n\n".join((*map(_explained, threads), *advice(threads)))
+    if "name" in answer:
+        return paragraph(f"{answer['name']}, which is {_processes(answer)}", answer["note"] or "")
+    kind = "Process" if answer["id"] == answer["pid"] else "Thread"
+    return paragraph(f"{kind} {answer['id']}", answer["note"] or "")
+
+
+def pinned(answer: replies.Pinned) -> str:
+    """The order that was taken, and any thread on which it has not taken hold."""
+    target = answer.get("name") or answer["id"]
+    head = f"Pinned {target} to {answer['class']} whenever it runs, until `hmpd release {target}`."
+    if "name" in answer:
+        head += f" That is {_processes(answer)}. To hold later ones too, write a rule."
+    if answer["dry_run"]:
+        return f"{wrap(head)}\nThis daemon is a dry run, so nothing moves."
+    return "\n\n".join([wrap(head), *(_explained(t) for t in answer["threads"] if not t["pinned"])])
+
+
+def released(answer: replies.Released, target: Target) -> str:
+    ids = ", ".join(map(str, answer["released"]))
+    return wrap(f"Released {ids}." if ids else f"There was no pin on {target}.")
+
+
+def _processes(answer: replies.Explanation) -> str:
+    names = [
+        f"{each['pid']} ({each['program']}, of {user_name(each['uid'])})"
+        for each in answer.get("processes", ())
+    ]
+    return f"process{'es' * (len(names) != 1)} {listing(names)}"
+
+
+def _explained(thread: Thread) -> str:
+    title = f"Thread {thread['tid']} ({label(thread)})"
+    if thread["tid"] != thread["pid"]:
+        title += f" of process {thread['pid']}"
+    lines = (wrap(text, "  ") for text in _sentences(thread))
+    return "\n".join((wrap(f"{title}:"), *lines))
+
+
+def _sentences(thread: Thread) -> Iterator[str]:
+    yield thread["why"]
+    yield from thread.get("notes", ())
+    held = "is pinned" if thread["pinned"] else "is not pinned"
+    if thread["wanted"] and not thread["pinned"]:
+        held += f", though hmpd wants it on {thread['wanted']}"
+    where = thread["running_on"] or "no one class"
+    yield f"It runs on {where} with the mask {format_cpus(thread['mask'])}, and {held}."
+    yield (
+        f"In the last interval it ran {thread['running']:.0%} of the time, "
+        f"and waited for a CPU {thread['waiting']:.0%}."
+    )
+    if thread["speedups"] and len(thread["speedups"]) > 1:
+        *faster, (slowest, _) = thread["speedups"].items()
+        speeds = " and ".join(f"{ratio:.2f} times as fast on {name}" for name, ratio in faster)
+        sure = "" if thread["confidence"] is None else f" ({thread['confidence']:.0%} sure)"
+        yield f"hmpd takes it to be {speeds} as on {slowest}{sure}."
+    if move := thread["last_move"]:
+        reason = "" if move["why"] == thread["why"] else f' The reason then: "{move["why"]}"'
+        yield f"Its last move was {span(move['ago_s'])} ago.{reason}"

@@ -1,0 +1,126 @@
+"""The text of `hmpd status`, and the parts of it that `hmpd top` shows."""
+
+from collections.abc import Sequence
+
+from hmpd.cpulist import format_cpus
+from hmpd.service.api import replies
+from hmpd.service.api.replies import Status, Thread
+from hmpd.service.screens.fields import (
+    MODES,
+    NO_THREAD,
+    advice,
+    cells,
+    label,
+    paragraph,
+    span,
+)
+from hmpd.text import counted, listing, printable, table, wrap
+
+BAR = 20
+_WITHOUT_COUNTERS = (
+    "Rules, pins and priorities (nice, CPUWeight=) still work. Speeds are taken from the cores' "
+    "capacities, and learned only for programs that report their progress."
+)
+_CAUSES = {
+    "idle": " while idle",
+    "budget": ", lengthened to fit the budget",
+    "policy": ", as the policy asks",
+}
+
+
+def status(state: Status) -> str:
+    threads = state["threads"]
+    tables = classes(state), _threads(threads)
+    parts = _headline(state), _facts(state), *tables, *advice(threads), _skipped(threads)
+    return "\n\n".join(filter(None, parts))
+
+
+def overview(state: Status) -> str:
+    cost = f"{_cost(state)}; every {state['interval_s']:.3g} s; {counted(state['moves'], 'move')}"
+    gain = state["audit"]["sentence"]
+    return f"{_headline(state)}\n{_labelled('Cost', cost)}\n{_labelled('Gain', gain)}"
+
+
+def classes(state: Status) -> str:
+    rows = [
+        (
+            core["name"],
+            format_cpus(core["cpus"]),
+            core["busy_threads"],
+            f"{core['load']:.0%}",
+            f"[{'#' * round(core['load'] * BAR):<{BAR}}]",
+        )
+        for core in state["classes"]
+    ]
+    return table(("CLASS", "CPUS", "BUSY THREADS", "LOAD", ""), rows, right=(2, 3))
+
+
+def _headline(state: Status) -> str:
+    mode = MODES.get(state["mode"], state["mode"]) + ", as a dry run" * state["dry_run"]
+    return printable(
+        f"hmpd {state['version']} is {mode}: policy {state['policy']}, "
+        f"pid {state['pid']}, up {span(state['uptime_s'])}"
+    )
+
+
+def _facts(state: Status) -> str:
+    model = state["model"]
+    execs = (
+        f"{each['program']} (pid {each['pid']}), at --runtime-dir {each['runtime_dir']}"
+        for each in state.get("execs", ())
+    )
+    scope = ", ".join(map(str, state["scope"]))
+    pins = (f"{pin['id']} on {pin['class']}" for pin in state["pins"])
+    facts = {
+        "Scope": f"process {scope}, with descendants" if scope else "the whole machine",
+        "Interval": f"{state['interval_s']:.3g} s{_CAUSES.get(state['interval_cause'], '')}; "
+        f"{state['intervals']} so far, with {counted(state['moves'], 'move')}",
+        "Cost": _cost(state),
+        "Model": ("started warm" if model["warm"] else "started from nothing")
+        + (f"; NOT SAVED: {model['problem']}" if model["problem"] else ""),
+        "Counters": _counters(state["counters"]),
+        "Gain": state["audit"]["sentence"],
+        "Pins": ", ".join(pins),
+        "Exec": "; ".join(execs),
+        "Reload": state["reload_problem"] and f"FAILED: {state['reload_problem']}",
+    }
+    return "\n".join(_labelled(title, text) for title, text in facts.items() if text)
+
+
+def _counters(counters: replies.Counters) -> str:
+    if not counters["available"]:
+        return f"{(counters['problem'] or 'off').rstrip('.')}. {_WITHOUT_COUNTERS}"
+    if not counters.get("instructions", True):
+        return f"instructions are not counted on every class. {_WITHOUT_COUNTERS}"
+    if counters["problem"]:
+        return f"working, but {counters['problem']}"
+    return (
+        "working; none is open, as none is needed now" if counters.get("open") == 0 else "working"
+    )
+
+
+def _cost(state: Status) -> str:
+    cost = state["cost"]
+    share = "?" if cost["cpu_share"] is None else f"{cost['cpu_share']:.2%}"
+    budget = f"budget {cost['cpu_budget'] * 100:.3g}%"
+    return f"{share} of a CPU ({budget}), {cost['rss_bytes'] / 1e6:.0f} MB"
+
+
+def _threads(threads: Sequence[Thread]) -> str:
+    if not threads:
+        return NO_THREAD
+    rows = [(t["tid"], label(t), f"{t['running']:.0%}", *cells(t)) for t in threads]
+    header = ("TID", "THREAD", "CPU", "ON", "MASK", "STATE", "SPEEDUP", "SURE", "MOVED")
+    return table(header, rows, right=(0, 2, 6, 7, 8), elastic=(1,))
+
+
+def _skipped(threads: Sequence[Thread]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for thread in threads:
+        if thread["skipped"]:
+            by_reason.setdefault(thread["why"], []).append(f"{thread['tid']} ({label(thread)})")
+    return "\n".join(paragraph(f"Skipped {listing(who)}", why) for why, who in by_reason.items())
+
+
+def _labelled(title: str, text: str) -> str:
+    return wrap(text, title.ljust(10))
