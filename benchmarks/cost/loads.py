@@ -101,7 +101,7 @@ def turnover(rate: int) -> None:
         time.sleep(1.2)
 
     threading.stack_size(STACK_BYTES)
-    fork(spin)  # or the daemon would doze
+    fork(spin)  # keeps the daemon from lengthening its interval
     ready()
     began = time.monotonic()
     for number in count():
@@ -112,7 +112,7 @@ def turnover(rate: int) -> None:
 def crowd(rate: int) -> None:
     """Processes that each have a new name, and wake a few times before they end."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    fork(spin)  # or the daemon would doze
+    fork(spin)  # keeps the daemon from lengthening its interval
     ready()
     began = time.monotonic()
     for number in count():

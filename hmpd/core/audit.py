@@ -23,15 +23,16 @@ WINDOW = 2  # intervals
 DEAL, PUT_BACK, END = WINDOW, 2 * WINDOW + 1, 3 * WINDOW + 2  # intervals into a trial
 TURN = WINDOW + 2  # intervals in which the policy has no say
 SATURATED = 0.8  # of the time running or queued
-WORKING = 0.1  # likewise; two such threads of one process may be a team
-EVEN = 0.5  # of the configured interval: a shorter one ends a trial
+WORKING = 0.1  # of the time running or queued; two such threads of a process may be a team
+EVEN = 0.5  # a sample shorter than this share of the configured interval ends a trial
 
 MIN_TRIALS = 10
 MAX_TRIALS = 512  # older ones are forgotten: over a day's worth at the default settings
 MAX_PLACED = 4096
 
-RECENT_TRIALS = 24  # what standing down is judged on
-SURE = 0.998  # strict, since the question is asked after every trial
+RECENT_TRIALS = 24  # only so many of the latest trials decide whether to stand down
+# The confidence needed to stand down; high, since the test is repeated after every trial.
+SURE = 0.998
 LEAST_HARM = 0.005
 FIRST_REST_S, LONGEST_REST_S = 3600.0, 86400.0
 
@@ -192,7 +193,8 @@ class Audit:
             tids = _not_together(equals, ranks)
             dealt = self._random.sample([ranks[tid] for tid in tids], len(tids))
             places |= dict(zip(tids, dealt, strict=True))
-        # Those that stay are held too. Else the kernel could stir only the well placed ones.
+        # Threads that draw their own class are pinned too, so that the kernel is as free to move
+        # one thread as another afterwards.
         return self._masks(places)
 
     def _put_back(self, then: Snapshot, now: Snapshot) -> Masks:
@@ -240,7 +242,8 @@ class Audit:
         )
         self._retry_s = snapshot.sample.time_s + self._rest_s
         self._rest_s = min(2 * self._rest_s, LONGEST_REST_S)
-        # One last deal, or the bad placement would outlive the policy that made it.
+        # Shuffle the threads once more, since the kernel would leave them where the policy put
+        # them.
         return Turn(Mode.STOOD_DOWN, self._deal(snapshot), [Notice(text, warning=True)])
 
     def _retry(self) -> Turn:
@@ -254,7 +257,7 @@ class Audit:
 
 
 def _subject(settings: Settings) -> object:
-    """What the evidence is about."""
+    """The settings whose change makes the earlier trials worthless."""
     return settings.learning.policy, settings.learning.objective
 
 

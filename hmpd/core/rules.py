@@ -77,7 +77,7 @@ class Rules:
         return bool(self._look_up(thread)[1] or (rule and _is_urgent(rule)))
 
     def needs_own_word(self, thread: ThreadSample) -> bool:
-        """Whether its rule matches only by what its first argument says, against the kernel."""
+        """Whether its rule matches only its first argument, which a process can forge."""
         if not (live := self.matching(thread) & self.active):
             return False
         by_kernel = thread._replace(
@@ -115,7 +115,7 @@ class Rules:
         if not (found := self._older_cache.get(key)):
             bits, count = self._matcher.matching(thread), len(self.all)
             awaiting = bits >> count
-            # A rule that waits for a thread is about the others.
+            # A rule never applies to the threads that its own `while_busy` names.
             found = bits & ((1 << count) - 1) & ~awaiting, awaiting
         if len(self._cache) >= self._cache_size:
             self._older_cache, self._cache = self._cache, {}

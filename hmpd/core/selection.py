@@ -43,7 +43,7 @@ def select(
 
 
 def weight_of(thread: ThreadSample) -> float:
-    """Its claim on a CPU that it shares, as the kernel sees it. 1 is normal."""
+    """The kernel's scheduling weight for a thread, from its nice and its cgroup. 1 is normal."""
     own = IDLE_WEIGHT if thread.sched_policy == os.SCHED_IDLE else NICE_STEP**-thread.nice
     return own * thread.cpu_weight / 100
 

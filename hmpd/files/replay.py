@@ -64,7 +64,7 @@ class PolicyMaker:
     def __call__(self, header: Header) -> Policy:
         self._from_stream = header.settings or self._from_stream
         settings = self.settings()
-        # A policy's patience is in intervals, and these are the stream's.
+        # A policy counts some of its delays in intervals, so it needs the stream's interval.
         settings = replace(settings, daemon=replace(settings.daemon, interval=header.interval_s))
         try:
             # Later headers, and the daemon that made a recording, may have lost a class to hotplug.

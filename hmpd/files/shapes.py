@@ -58,7 +58,7 @@ class Record(NamedTuple):
 
 
 class NewerShapes(InputError):
-    """The file is sound, for all we know, so it must not be replaced."""
+    """A later hmpd wrote the file. It is not damaged, so it must not be replaced."""
 
 
 class ShapeStore:

@@ -39,7 +39,8 @@ def locked(folder: Path) -> Iterator[int]:
 
 
 def write_whole(path: Path, data: bytes, keep_old_as: Path | None = None) -> None:
-    """Whole or not at all. The lock lets all share one draft, so crashes leave no litter."""
+    """Replace a file atomically. The caller holds the folder's lock, so one temporary name serves
+    all writers, and crashes cannot pile up temporary files."""
     draft = path.with_name(".draft")
     draft.unlink(missing_ok=True)
     try:

@@ -161,7 +161,8 @@ class ModelStore:
         return _stamp(self.folder / f"{name}.edition")
 
     def _new_edition(self, name: str) -> None:
-        """A new file is sign enough, and an empty one can be made on a full disk."""
+        """Tell running daemons that the model was replaced. They compare only this file's inode and
+        time, so it is empty, and can be written on a full disk."""
         write_whole(self.folder / f"{name}.edition", b"")
         self._editions[name] = self._edition(name)
 

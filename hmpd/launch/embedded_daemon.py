@@ -1,6 +1,6 @@
 """The daemon beside a command: its folder and sockets at once, and the rest when there is need.
 
-It has a thread of its own, so that nothing which befalls it can reach the command.
+It runs in a thread of its own, so that its failure cannot stop the command.
 """
 
 import json
@@ -107,7 +107,8 @@ class EmbeddedDaemon:
 
         if not logging.getLogger().handlers:
             log_in_background()
-        logging.getLogger("hmpd").setLevel(logging.WARNING)  # the terminal is the command's
+        # The command's own output goes to the same terminal.
+        logging.getLogger("hmpd").setLevel(logging.WARNING)
         # Having no counters is usual without root, and `doctor` says what to do about it.
         logging.getLogger("hmpd.linux.counters").setLevel(logging.ERROR)
         import_without_blas_threads("hmpd.service.daemon")

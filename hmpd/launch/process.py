@@ -18,7 +18,7 @@ CATCHABLE = frozenset(signal.valid_signals()) - {signal.SIGKILL, signal.SIGSTOP}
 
 
 class CannotStart(HmpdError):
-    """The status is a shell's."""
+    """Its status is the one that a shell would give: 127 if not found, else 126."""
 
     def __init__(self, program: str, number: int) -> None:
         self.reason = "command not found" if number == errno.ENOENT else os.strerror(number)
@@ -75,7 +75,7 @@ def spawn(
     finally:
         os.close(writer)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    with os.fdopen(reader, "rb") as pipe:  # it ends at the exec
+    with os.fdopen(reader, "rb") as pipe:  # the child's end closes when it calls exec
         at_s, _, failure = pipe.read().partition(b" ")
     if failure:
         os.waitpid(pid, 0)

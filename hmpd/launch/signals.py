@@ -54,7 +54,8 @@ def wait_for(child: int, out_of_cpu_time: Callable[[], None]) -> int:
 
 def die_of(number: int) -> None:
     """End as the command did, so that a shell's loop stops at Ctrl-C."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would overwrite the command's
+    # Hmpd's core dump would overwrite the command's.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
     signal.raise_signal(number)

@@ -111,7 +111,7 @@ def _close_inherited() -> None:
     """The command's sockets and pipes must close when it closes them."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
-        with suppress(OSError):  # the listing's own
+        with suppress(OSError):  # the descriptor that listed the folder is closed by now
             if descriptor != sys.stderr.fileno() and os.get_inheritable(descriptor):
                 os.dup2(null, descriptor)
 

@@ -23,9 +23,11 @@ from hmpd.ports import Backend
 
 log = logging.getLogger(__name__)
 
-_SUSPEND_NS = 100_000_000  # the clocks that reveal one are not read at the same instant
+# The two clocks that show a suspend are read apart, so a smaller difference is ignored.
+_SUSPEND_NS = 100_000_000
 _RETRY_NS = 60 * 10**9  # after a move was refused for lack of permission
-MAX_TURNS = 5000  # a second; counters are saved and loaded at each, which taxes the thread by ~1%
+# Context switches a second; each saves and loads the counters, and so many cost a thread about 1%.
+MAX_TURNS = 5000
 # As QEMU, Firecracker, crosvm, kvmtool and Cloud Hypervisor name them.
 _VCPU_NAME = re.compile(r"CPU \d+/KVM|(fc_|crosvm_|kvm-)?vcpu[ -]?\d+")
 
@@ -138,7 +140,7 @@ class LinuxBackend(Backend):
         self.counters.keep([_watched(thread) for thread in threads])
 
     def preview(self, tid: int) -> ThreadSample | None:
-        """Who a thread is, between samples. It has no amounts."""
+        """A thread's names, owner and priority, read between samples. Its times are zero."""
         kernel = self._kernel
         pid = status.pid if (status := kernel.status(tid)) else tid
         if not (stat := kernel.stat(pid, tid)) or not (leader := kernel.stat(pid, pid)):

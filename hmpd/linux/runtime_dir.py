@@ -89,7 +89,8 @@ def identity(path: Path) -> tuple[int, int] | None:
 def _flock(runtime_dir: Path) -> int:
     """A descriptor that holds the lock, which the kernel drops however the holder ends."""
     flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-    descriptor = os.open(runtime_dir / LOCK_FILE, flags, 0o600)  # a reader could hold it too
+    # Anyone who could read the file could lock it.
+    descriptor = os.open(runtime_dir / LOCK_FILE, flags, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -97,7 +98,8 @@ def _flock(runtime_dir: Path) -> int:
         raise LockedError(f"another hmpd is already running in {runtime_dir}") from None
     if os.geteuid() == 0 and os.fstat(descriptor).st_nlink == 1:
         with suppress(OSError):  # a read-only folder
-            os.fchown(descriptor, runtime_dir.stat().st_uid, -1)  # or root locks the service out
+            # Or the service could not open a lock that root made.
+            os.fchown(descriptor, runtime_dir.stat().st_uid, -1)
     return descriptor
 
 

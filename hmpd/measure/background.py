@@ -26,7 +26,7 @@ def running(
             yield future
         finally:
             daemon.stop()
-    resource.setrlimit(resource.RLIMIT_NOFILE, files)  # which the daemon raised
+    resource.setrlimit(resource.RLIMIT_NOFILE, files)  # the daemon has raised this limit
     future.result()
     if fault := daemon.manager.loop.fault:
         raise with_traceback("the policy failed", fault)

@@ -14,7 +14,8 @@ from hmpd.launch.descendants import Descendants
 log = logging.getLogger(__name__)
 
 MAX_DISCARDS = 5  # in a row
-SUSPEND_S = 0.1  # the two clocks that reveal one are not read at the same instant
+# The two clocks that show a suspend are read apart, so a smaller difference is ignored.
+SUSPEND_S = 0.1
 
 
 class Pause(StrEnum):
@@ -31,7 +32,7 @@ T = TypeVar("T", bound=Timed)
 
 
 def without_a_pause(run: Callable[[], T]) -> T:
-    """Discard each run that has one, saying so, and run it again."""
+    """Repeat a run, with a message, for as long as it was paused."""
     for _ in range(MAX_DISCARDS):
         if not (result := run()).pause:
             return result

@@ -30,7 +30,7 @@ def measuring(machine: Machine) -> Iterator[Caller]:
         for number in FATAL - CRASHES - caller.ignored:
             before = signal.signal(number, signal.default_int_handler)
             stack.callback(signal.signal, number, before or signal.SIG_DFL)
-        # If the caller ignores this one, the commands' statuses would be thrown away.
+        # If SIGCHLD stayed ignored, the kernel would discard the commands' exit statuses.
         stack.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
         adopt_orphans()
         stack.callback(adopt_orphans, False)

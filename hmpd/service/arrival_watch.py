@@ -33,8 +33,10 @@ class Watch:
     def __init__(self, manager: Manager, read: Callable[[], Activity]) -> None:
         self._manager, self._read = manager, read
         self.look_at = self.sample_at = math.inf
-        self._again = True  # whether the next sample must be followed by another, as the start is
-        self._rested_at: dict[int, float] = {}  # by session: when it has its whole burst back
+        # Whether a short second sample must follow the next one; true for the very first.
+        self._again = True
+        # By session: when it may again cause SESSION_BURST samples.
+        self._rested_at: dict[int, float] = {}
         self._asking: set[int] = set()  # the sessions that the next sample will serve
         self._ordinary: set[tuple[int, str, int, int]] = set()  # kinds of thread already judged
         self._favoured: set[int] = set()  # busy threads that were singled out
@@ -97,7 +99,9 @@ class Watch:
         return ready
 
     def _search(self, activity: Activity, now: float) -> list[Change]:
-        """Where the count is never still, searches lose their extra looks, and then grow rarer."""
+        """Search for the thread that woke or stopped. If the count of runnable threads keeps
+        changing, searches first lose their quick rechecks and then grow rarer, to bound their
+        cost."""
         arrivals, before = self._manager.backend.arrivals, time.thread_time()
         changes = arrivals.search(activity)
         self._search_cost_s += time.thread_time() - before + STEP_S

@@ -39,7 +39,8 @@ class Pace:
         busy = any(is_busy(thread, sample) for thread in sample.threads)
         self._quiet_s = 0.0 if busy else self._quiet_s + sample.elapsed_s
         self._costs.append(cost_s)
-        usual = sorted(self._costs)[:-1]  # the dearest may be the first look, or a save
+        # Drop the costliest, which may be the first scan or a save.
+        usual = sorted(self._costs)[:-1]
         self._usual_cost_s = sum(usual) / len(usual) if len(usual) > 1 else 0.0
         self._debt.rate = AIM * self.settings.cpu_budget
         if self._usual_cost_s:
@@ -58,7 +59,7 @@ class Pace:
         interval, longest = self.settings.interval, self.settings.idle_interval
         longest = interval if self._attended_s > 0 else max(interval, longest)
         wanted = min(max(min(interval, SHORTEST_SAMPLE_S), interval * self._wanted), longest)
-        # No longer than the quiet has lasted, since a lull is often short.
+        # An idle interval grows with the time spent idle so far, since work often returns soon.
         lull = min(self._quiet_s - IDLE_AFTER_S + interval, longest) if self.idle else 0.0
         # As the debt grows to a burst's worth, this grows to the length that the budget sustains.
         pressure = min(2.0, self._debt.at(self._now_s) / self._burst_s())

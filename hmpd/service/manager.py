@@ -62,7 +62,7 @@ class Manager:
         self.save_problem: str | None = None
         self._store, self._open_backend = store, open_backend
         self._unsaved = False
-        self._learner = policy  # it stands aside while hotplug leaves a machine that it refuses
+        self._learner = policy  # kept even while hotplug leaves a machine on which it cannot run
         self.backend = open_backend(policy.settings)
         with ExitStack() as undo:
             undo.callback(self.backend.close)

@@ -19,7 +19,7 @@ _kernel = cache(LinuxKernel)
 class Pin(NamedTuple):
     place: str
     thread: bool  # only this thread, and not all of its process
-    task: psutil.Process  # knows its start time, and so a later owner of its id
+    task: psutil.Process  # it holds the start time, so a reused id is noticed
 
 
 class Orders:

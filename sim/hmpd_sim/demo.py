@@ -25,11 +25,11 @@ def simulated_demo(cause: str, say: Say) -> dict[str, Any]:
     kernel, first, second = [], [], []
     for seed in SEEDS:
         settings = runner.settings_for(scenario, "cmac", seed)
-        pupil, heir = (make_policy(scenario.chip.machine, settings) for _ in range(2))
+        cold, warm = (make_policy(scenario.chip.machine, settings) for _ in range(2))
         kernel.append(runner.run(scenario, "kernel", seed))
-        first.append(runner.run(scenario, pupil, seed))
-        heir.restore(pupil.model())
-        second.append(runner.run(scenario, heir, seed))
+        first.append(runner.run(scenario, cold, seed))
+        warm.restore(cold.model())
+        second.append(runner.run(scenario, warm, seed))
     results = {
         "the kernel alone": kernel,
         "hmpd's first start": first,

@@ -83,7 +83,7 @@ def drive(simulator: Simulator, policy: Policy, watch: Watch | None = None) -> R
     loop = Loop(policy)
     half = simulator.scenario.intervals // 2
     moves_by_half = thread_intervals = 0
-    # The yardsticks stand for no daemon, so they see every step and cost nothing.
+    # The kernel and the baselines are not daemons, so they see every step and cost nothing.
     model = None if type(policy) in (Policy, Oracle, Static) else simulator.scenario.sampling
     sampler, attention = model and Sampler(simulator, model), Attention()
     while not simulator.done:

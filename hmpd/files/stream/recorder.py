@@ -63,7 +63,8 @@ class Recorder:
         """Call whenever the loop gets a new policy: after it has its model, before it decides."""
         settings = policy.settings
         self._needs_path = lru_cache(_KNOWN_PATHS)(Rules(settings).names_path)
-        if type(policy) is Policy:  # it may be standing in for one that refuses this machine
+        # After hotplug, the base policy replaces one that refuses the new machine.
+        if type(policy) is Policy:
             settings = replace(settings, learning=replace(settings.learning, policy="kernel"))
         self._write(lambda: header_to_json(policy.machine, settings, _start_of(policy)))
 

@@ -106,7 +106,8 @@ class Ancestry:
         return (
             child.ppid == 1
             or parent.name in _SUBREAPERS
-            or child.session not in (parent.session, pid)  # it can have had that from neither
+            # Its session is neither its parent's nor its own.
+            or child.session not in (parent.session, pid)
             or claimant(kernel, pid) == child.ppid
             or self._inner_pid(child.ppid) == 1
         )
@@ -125,7 +126,7 @@ class Ancestry:
         ancestors = self._ancestors(pin.pid)
         leader = self._kernel.stat(pin.pid, pin.pid)
         if ancestors is None or not leader or leader.start_ns > pin.process_start_ns:
-            return True  # there is no telling any more
+            return True  # the pinned process has gone, so its ancestors cannot be checked
         in_container = self._inner_pid(pid) == 1 and self._inner_pid(pin.pid) is not None
         return pid == 1 or pid in ancestors or in_container
 

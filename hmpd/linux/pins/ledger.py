@@ -64,7 +64,7 @@ class Pin:
     until_ns: int | None = None  # and, once the thread is released, before this
     process_start_ns: int = 0
     group: int | None = None  # its process group
-    child_faults: int = 0  # its process's, when the pin began
+    child_faults: int = 0  # its process's count when the pin began; it grows when a child is reaped
     leader_alike: bool = False  # someone else had given its process's leader the same mask
 
 
@@ -79,7 +79,8 @@ def new_pin(
     since_ns: int,
 ) -> Pin:
     pin = Pin(pid, tid, start_ns, leader.name, leader.session, cgroup, old, new, since_ns)
-    pin.process_start_ns = min(leader.start_ns, start_ns)  # its id may just have changed hands
+    # The leader's id may just have been reused.
+    pin.process_start_ns = min(leader.start_ns, start_ns)
     pin.group = leader.group
     pin.child_faults = leader.child_faults if leader.start_ns < since_ns else 0
     return pin
@@ -87,7 +88,8 @@ def new_pin(
 
 class Stored(NamedTuple):
     data: bytes
-    only_uid: int | None  # if a mere user wrote it, it has a say over that user's threads alone
+    # Set if an untrusted user wrote it; then only that user's threads may be released.
+    only_uid: int | None
 
 
 class Store(Protocol):
@@ -208,7 +210,8 @@ def _pin(possible: CpuSet, entry: Any) -> Pin:
     masks = dict.fromkeys(("old", "new"), partial(_cpus, possible))
     found = fields.record(_REQUIRED | masks | _OPTIONAL, [*_REQUIRED, *masks], entry)
     pin = Pin(**found)
-    if "process_start_ns" not in found:  # a leader from an heir's own tick may be a later one
+    # Older ledgers lack it; a leader that started in an heir's own tick may be another process.
+    if "process_start_ns" not in found:
         earlier_ns = max(0, min(pin.start_ns, pin.since_ns - TICK_NS))
         pin.process_start_ns = pin.start_ns if pin.tid == pin.pid else earlier_ns
     return pin

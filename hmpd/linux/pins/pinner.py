@@ -1,4 +1,8 @@
-"""Makes pins and undoes them. Each is written down first, and kept until it has no heir."""
+"""Makes pins and undoes them.
+
+A pin is written to the ledger before its mask is set. A thread or process that a pinned thread
+starts inherits the mask, and is called an heir. The entry is kept until no heir can remain.
+"""
 
 import errno
 import logging
@@ -51,7 +55,9 @@ class Pinner:
         self._seen: dict[int, Affinity] = {}  # how each held thread looked last
         self._clipped = ClippedMasks(kernel)
         self._only_uid: int | None = None
-        self._unlisted_until_ns = 0  # till then, a thread that has no entry may be in a fork
+        # Until then, a thread that the old ledger missed may still be forking a child with our
+        # mask.
+        self._unlisted_until_ns = 0
         self._said: set[object] = set()
         self.held: dict[int, Pin] = {}
         self.failures: dict[int, PinFailure] = {}  # for the next sample to take
@@ -113,7 +119,8 @@ class Pinner:
         self._seen = {tid: self._seen[tid] for tid in self.held}
         if short := self._clipped.take_short():
             self._pins += short
-            self._heirs = Heirs(self._kernel)  # theirs may be older than the last sweep
+            # These threads' heirs may be older than the last sweep, so search all threads again.
+            self._heirs = Heirs(self._kernel)
         if not self._pins:
             return
         if self._only_uid is None and not self._store.intact():
@@ -258,7 +265,8 @@ class Pinner:
         return len(steps)
 
     def _check_id(self, steps: list[Pin]) -> None:
-        """If the id changed hands during a move, either of its owners may have had the masks."""
+        """If the id was reused during a move, the new thread may have got the masks: record it
+        too."""
         kernel, tid = self._kernel, steps[0].tid
         stat = kernel.stat(tid, tid)
         if stat and stat.start_ns != steps[0].start_ns:
@@ -297,7 +305,8 @@ class Pinner:
                 return False
             if held and held.start_ns == pin.start_ns:
                 del self.held[pin.tid]
-        # A visit to one CPU can look like our mask, so a watch outlasts a release.
+        # A program that visits each CPU in turn can show our mask by chance, and write back the one
+        # that it saved later. So a watched pin stays watched after a release.
         if ours and pin not in self._write_backs:
             return True
         return not self._write_backs.expected(pin, affinity.mask, kernel.now_ns())
@@ -330,11 +339,13 @@ class Pinner:
             self._say_once(("ledger", error.errno), problem)
 
     def _update(self) -> None:
-        """If this fails, the ledger as it stands only errs towards undoing more."""
+        """Write the ledger, or remove an empty one. A failure is safe: the old entries only make
+        `restore` check more threads."""
         with suppress(OSError):
             if not self._pins:
                 self._store.remove()
-            elif self._only_uid is None:  # a copy of ours would lend a user's file our authority
+            # If we rewrote a user's ledger, its entries would then be trusted as ours.
+            elif self._only_uid is None:
                 self._store.write(ledger.encode(self._pins, self._kernel))
 
     def _say_once(self, cause: object, text: str) -> None:

@@ -45,7 +45,7 @@ class Arrivals:
     def __init__(self, kernel: Kernel, scope: Scope, scanner: Scanner) -> None:
         self._kernel, self._scope, self._scanner = kernel, scope, scanner
         self.last_id = kernel.last_id()
-        self.runnable = 1  # the count that is accounted for; at first, only hmpd
+        self.runnable = 1  # how many runnable threads are already explained; hmpd itself is one
         self._seen_runnable = 1
         self._young: dict[int, bool] = {}  # to look at again, and whether each was runnable
         self._reported: dict[int, tuple[int, object]] = {}  # until when to compare, and with what

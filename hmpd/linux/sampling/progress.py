@@ -71,7 +71,7 @@ class ProgressSocket:
 
     def drain(self) -> float:
         """Read a batch of reports. Returns the seconds for which to leave the socket unwatched:
-        until a flood is paid for, or while a few more reports gather."""
+        until reading is back within CPU_SHARE, or while a few more reports gather."""
         before, received = time.thread_time(), self._received
         self._read(BATCH)
         cost, now = time.thread_time() - before + WAKE_UP_S, time.monotonic()

@@ -66,7 +66,7 @@ class Scanner:
         self._processes: dict[int, Process] = {}
         self._active: dict[int, Process] = {}
         self.clocks = self.read_clocks(scope.members())
-        if scope.limited:  # few enough to measure from the start
+        if scope.limited:  # a limited scope has few processes, so read their first totals now
             for pid in self.clocks:
                 if leader := kernel.stat(pid, pid):
                     self._begin_late(self._meet(pid, leader), 0)
@@ -85,7 +85,8 @@ class Scanner:
         for pid in dict.fromkeys([*self._active, *moved]):
             ran_ns, known = self.clocks[pid] - earlier.get(pid, 0), self._processes.get(pid)
             if known and known.leader.kernel_thread and not known.in_view and 0 < ran_ns < busy_ns:
-                known.totals.clear()  # nothing may move it, and it is no load to speak of
+                # A kernel thread is never moved, and this one is too light to count as load.
+                known.totals.clear()
             else:
                 self._visit(pid, ran_ns)
         return Scan(list(self._active.values()), frozenset(self._ended))
@@ -200,7 +201,8 @@ class Scanner:
         run_ns, thread.stat = totals[0] - before[0], stat
         thread.turns = totals[2] - before[2]
         self._credit(thread, run_ns, totals[1] - before[1], was_runnable)
-        if self._is_new(process.leader):  # most are gone by the next sample
+        # Most new processes end before the next sample, so list only those that keep running.
+        if self._is_new(process.leader):
             stirred = stat.state == "R" and self._now_ns - stat.start_ns >= _START_UP_NS + TICK_NS
         else:
             stirred = stat.state == "R" or thread.demand > self._least_demand

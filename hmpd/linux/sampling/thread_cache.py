@@ -108,7 +108,8 @@ class ThreadCache:
     def share(self, cgroup: Cgroup, thread: Thread) -> tuple[float, bool]:
         """A cgroup's weight, and whether a quota has held it back in this interval."""
         before = self._earlier_throttles.get(cgroup)
-        max_age_ns = self._max_age_ns(thread) if before is None else 1  # a quota: every sample
+        # With a quota, throttling is read in every sample.
+        max_age_ns = self._max_age_ns(thread) if before is None else 1
         share = self._shares.get(cgroup, lambda: self._kernel.share(cgroup), max_age_ns)
         self._throttles[cgroup] = share.throttles
         return share.weight, before is not None and share.throttles != before

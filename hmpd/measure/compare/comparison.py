@@ -110,7 +110,7 @@ class Comparison:
         try:
             with discarding_reports(self._runtime_dir):
                 self.speeds = class_speeds(command, self._caller, self.machine, rounds)
-        except CommandFailed as error:  # the comparison stands
+        except CommandFailed as error:  # the rounds that were already timed still count
             log.warning("no speeds by class: %s", printable(str(error).partition("\n")[0]))
 
     def observe(self, arm: str, watch: Watch) -> Policy:

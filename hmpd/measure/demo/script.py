@@ -122,7 +122,8 @@ class Demo:
         shown = glimpsed = None
         while (now_s := time.monotonic() - began) < seconds:
             on_big = running.on_big()
-            if shown is None or on_big == glimpsed != shown:  # one glimpse may be in mid-exchange
+            # Wait for two equal readings, since one may fall in the middle of an exchange.
+            if shown is None or on_big == glimpsed != shown:
                 shown, changed_s, changes = on_big, now_s, changes + 1
                 if told and changes <= MAX_CHANGES_TOLD:
                     self._say(f"   {now_s:4.1f} s  on big: {_roll_call(on_big)}")
@@ -141,7 +142,8 @@ class Demo:
         return sum(pace for _, pace in self._paces(start))
 
     def _per_cpu_second(self, starts: Sequence[Start]) -> float:
-        """Other programs do not sway this, but nor does it show hmpd's own cost."""
+        """Work for each second of CPU time. It leaves out other programs' load, and hmpd's own
+        cost."""
         return sum(fmean(_speeds(starts, kind)) / self._top_speed[kind] for kind in KINDS)
 
     def _table(self, starts: Sequence[Start]) -> str:

@@ -24,7 +24,7 @@ MAX_RUNS = 16
 
 
 def show_tuning(cores: Cores, say: Say) -> dict[str, Any]:
-    """Nothing is remembered."""
+    """Tune the demo's parallel program, without saving the shape that is found."""
     say(
         "\n5. Some programs cannot be helped once they run. This one starts a worker for each CPU, "
         "and they meet after every step, so all go at the slowest one's pace. `hmpd tune` tries "

@@ -73,7 +73,7 @@ def _group(tours: Sequence[Tour]) -> Mapping[int, Sequence[int]]:
             break
         groups[members[0]] = members
         left = sorted(set(left).difference(members))
-    if len(left) > len(tours) / 2:  # too restless to have phases
+    if len(left) > len(tours) / 2:  # most tours fit no group, so the thread has no steady phases
         return {0: range(len(tours))}
     return dict(sorted(groups.items()))
 

@@ -115,7 +115,8 @@ class Profiler(Orders):
         thread, rank = subject.thread, self._rank(subject, self._intervals - 1)
         core, (counted, speed) = self._classes[rank], speed_of(thread) or (None, 0.0)
         if counted != subject.counted and counted and subject.counted != REPORTS:
-            subject.counted, subject.visits, subject.tours = counted, {}, []  # never mix the two
+            # Instructions and reports cannot be compared, so start again.
+            subject.counted, subject.visits, subject.tours = counted, {}, []
         settled = subject.held_for == STAY and thread.cpu in core.cpus and not sample.gap
         if not (settled and speed > 0 and counted == subject.counted):
             subject.visits = {}

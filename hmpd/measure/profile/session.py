@@ -24,7 +24,7 @@ DURATION_S = 20.0  # for processes that are running already
 
 
 class Findings(NamedTuple):
-    policy: Policy  # which has watched
+    policy: Policy  # it has seen every sample, so it can be saved as a model
     profiles: list[Profile]
     speeds: Speeds | None  # of the whole command, if no thread's work could be counted
     failure: HmpdError | None  # the command's; what was measured until then counts

@@ -56,11 +56,11 @@ class Scores:
         return (self.level(shape) - self.level(other)) / error
 
     def ranked(self) -> list[Shape]:
-        """Those still standing, fastest first."""
+        """The shapes that have not been dropped, fastest first."""
         return sorted(self._scores.keys() - self.dropped, key=self.level, reverse=True)
 
     def rivals(self) -> list[Shape]:
-        """The same, without those that seem to be another's double."""
+        """Like `ranked`, without the shapes that seem to run just as another does."""
         return [shape for shape in self.ranked() if not self._is_double(shape)]
 
     def _is_double(self, shape: Shape) -> bool:

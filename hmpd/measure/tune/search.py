@@ -21,14 +21,15 @@ LEAST_RUNS = 4  # two pairs
 LEAST_GAIN = 0.02  # a smaller one is not worth a shape
 USUAL_PAIRS, MAX_PAIRS = 3, 30
 CLOSE = 0.2  # a shape so near the leader gets a second run, in case its first was disturbed
-CLEAR = 2.0  # standard errors behind the leader, at which a shape is raced no more
+CLEAR = 2.0  # standard errors behind the fastest, at which a shape gets no more runs
 # Between two numbers of threads this near in the log, with speed falling this steeply from the
 # better one, no third can be much better.
 NARROW, STEEP = 0.45, 0.15
 CLIFF = 0.25  # so great a fall on adding CPUs is their fault, however few are used
 FIRST_STEP = 0.72  # towards fewer threads
 TEST_SHARE, TEST_SHARE_LATER = 0.55, 0.7  # the most of the runs, before and after exploring
-MARGIN = 4.0  # standard errors by which a test should pass, since a race flatters its leader
+# Standard errors by which a test should pass; the fastest of many shapes was probably also lucky.
+MARGIN = 4.0
 RISK = 0.05  # of a false "better": half at the last pair, and half shared by those before
 
 Runner = Callable[[Shape, float], Run]
@@ -107,7 +108,8 @@ class Search:
         candidates, scores = self.candidates, self.scores
         yield PLAIN
         yield from candidates.filled()
-        if scores.lead(PLAIN, candidates.filled_machine) > 3:  # a number as such does harm
+        # Giving any number of threads slows this command down.
+        if scores.lead(PLAIN, candidates.filled_machine) > 3:
             yield from candidates.masks()
         counted = [shape for shape in scores.ranked() if shape.threads]
         best, *others = counted or [candidates.filled_machine]
@@ -141,7 +143,7 @@ class Search:
         return [s for s in scores.rivals() if s != PLAIN and scores.lead(s, PLAIN) > -1]
 
     def _contenders(self) -> Iterator[Shape]:
-        """Challengers race each other. Against the plain command, the test is the race."""
+        """The shapes to time against each other. The final test compares with the plain command."""
         scores = self.scores
         leader, *others = self._challengers() or [PLAIN]
         for shape in others:
@@ -179,12 +181,13 @@ class Search:
         scores = self.scores
         if self.left < LEAST_RUNS:
             return None
-        if not scores.runs(PLAIN):  # there were too few runs for a race
+        if not scores.runs(PLAIN):  # there were too few runs to compare shapes first
             return next((s for s in self.candidates.filled() if s not in scores.dropped), None)
         return next(iter(self._challengers()), None)
 
     def _confirm(self, finalist: Shape) -> bool:
-        """False if the finalist broke down. The order alternates, so that drift favours neither."""
+        """False if a run of the finalist failed. The order alternates, so that drift favours
+        neither."""
         self.finalist, self.pairs = finalist, []
         order = self._random.sample([finalist, PLAIN], 2)
         early_looks = max(1, min(self.left // 2, MAX_PAIRS) - USUAL_PAIRS)

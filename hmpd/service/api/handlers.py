@@ -37,7 +37,8 @@ def answer(daemon: Steerable, may_change: bool, line: bytes) -> Reply:
         if request.command in CHANGING and not may_change:
             raise HmpdError(f"{request.command} needs the control socket; this one only reads")
         if request.command in CHANGING and request.expires < time.time():
-            raise HmpdError("the request has expired")  # and its sender was told that it failed
+            # Its client has timed out, and has reported a failure.
+            raise HmpdError("the request has expired")
         result = _HANDLERS[request.command](daemon, request)
         return Reply(encode({"result": result}), subscribe=request.command is Command.EVENTS)
     except HmpdError as error:

@@ -22,7 +22,9 @@ from hmpd.service.api.messages import MAX_REQUEST_BYTES
 MAX_CLIENTS = 64
 MAX_READS = 4 * MAX_CLIENTS  # in one call of `serve`
 MAX_UNSENT = 16  # messages for one client
-MAX_UNREAD = 3  # its arrival, a read of 8 KiB and its departure, which is lost without room
+# Messages from one client: its connection, 8 KiB of input, and its disconnection, which ZeroMQ
+# drops if the queue is full.
+MAX_UNREAD = 3
 MAX_LAST_REPLY_BYTES = 1 << 16  # what the kernel will take for a client that does not read
 CPU_SHARE = 0.05  # the most of one CPU that a server's clients may take, over BURST_S
 BURST_S = 4.0
@@ -72,7 +74,7 @@ class Server:
         return not self._path or (bool(self._identity) and identity(self._path) == self._identity)
 
     def open(self) -> None:
-        # glibc keeps the buffers of a dropped crowd, and each later crowd would add to them.
+        # glibc keeps the freed buffers of dropped clients, so memory would grow with each flood.
         if self.reopens_at and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
             trim(0)
         self.socket = self._context.socket(zmq.STREAM)
@@ -82,7 +84,8 @@ class Server:
         self.socket.bind(self._address)
 
     def serve(self) -> None:
-        """Answer one request. Input is read first, which is quick, so that a crowd shows early."""
+        """Answer one request. All input is read first, so that too many clients are noticed
+        early."""
         assert self.socket
         before, reads = time.thread_time(), 0
         with suppress(zmq.Again):
@@ -94,7 +97,8 @@ class Server:
             client = next(iter(self.requests))
             self._reply(client, self._answer(self.requests.pop(client)))
         cost, now = time.thread_time() - before + reads * READ_S, time.monotonic()
-        # One dear request, such as a reload, is no flood.
+        # The charge is capped, so that one costly request, such as a reload, is not taken for a
+        # flood.
         owed = min(cost / CPU_SHARE, BURST_S / 4)
         self._paid_until = max(self._paid_until, now - BURST_S) + owed
         if crowded or self._paid_until > now:
@@ -128,7 +132,7 @@ class Server:
                 self._clients[client] = request
 
     def _reply(self, client: bytes, reply: Reply) -> None:
-        if client not in self._clients:  # it left its order, and went
+        if client not in self._clients:  # it disconnected after sending its request
             return
         self._send(client, reply.data)
         if reply.subscribe:

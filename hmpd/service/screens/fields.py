@@ -46,7 +46,7 @@ def user_name(uid: int) -> str:
 
 
 def speedup(thread: Thread) -> float | None:
-    """On the fastest class."""
+    """Its speed on the fastest class against the slowest."""
     return next(iter((thread["speedups"] or {}).values()), None)
 
 

@@ -71,7 +71,8 @@ def condition_of(rule: Rule) -> str:
 
 
 def rule_notes(thread: ThreadSample, rules: Rules) -> Iterator[str]:
-    """The rules that would decide if their conditions held, and any doubt of the one that did."""
+    """The rules that would decide if their conditions held, and any warning about the one that
+    did."""
     for _, position in zip(range(MAX_NOTES), positions(rules.matching(thread)), strict=False):
         if rules.active >> position & 1:
             break

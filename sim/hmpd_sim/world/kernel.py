@@ -22,7 +22,8 @@ class Kernel:
         self._hardware = hardware
         self._sees_clocks = scenario.thermal.visible
         self._chance = Random(f"kernel {seed}")
-        self._luck = Random(f"reshuffle {seed}")  # apart, so that every policy has the same
+        # A generator of its own, so that every policy meets the same exchanges.
+        self._luck = Random(f"reshuffle {seed}")
         self._exchange = -math.expm1(-self._model.reshuffle * scenario.interval_s / 2)
         self.migrations = 0
 
