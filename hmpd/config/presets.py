@@ -19,7 +19,7 @@ DEFAULT_IGNORE = tuple(
 
 _COMPILERS = ("cc1", "cc1plus", "clang", "clang-[0-9]*", "clang++*", "rustc")
 _BULK = ("borg", "restic", "kopia", "rclone", "rsync", "par2", "unrar", "sabnzbd*", "nzbget")
-# media.slice is for containers: docs/rules.md has the recipe.
+# media.slice is for containers: docs/recipes.md has the recipe.
 _MEDIA_UNITS = ("jellyfin", "emby-server", "plexmediaserver", "media.slice")
 _TRANSCODERS = Selector(program=("ffmpeg", "Plex Transcoder"), unit=_MEDIA_UNITS)
 

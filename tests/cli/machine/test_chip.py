@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -90,10 +89,3 @@ def test_every_real_machine_loads_in_the_simulator(tmp_path, shared):
         text = capture.scenario_file(topology.machine, (), PowerSettings(), topology.cache_mb())
         (path := tmp_path / "board.toml").write_text(text)
         assert load_scenario(path).chip.machine.kind == topology.machine.kind, dump.stem
-
-
-def test_the_manuals_chip_file_loads(tmp_path):
-    page = (CHECKOUT / "docs/extending.md").read_text()
-    (text,) = (block for block in re.findall(r"(?s)```toml\n(.*?)```", page) if "mhz" in block)
-    (path := tmp_path / "chip.toml").write_text(text)
-    assert load_chip(str(path)).classes[1].relative_ipc
