@@ -48,7 +48,7 @@ def hmpd(words, **options):
 
 def status():
     """As `hmpd status`, without the seconds that starting Python takes under emulation."""
-    from hmpd.service.api.client import ask  # the first check installs it
+    from hmpd.service.client import ask  # the first check installs it
 
     return ask(None, "status")
 

@@ -96,7 +96,7 @@ def test_a_crowd_is_dropped_and_the_next_client_is_served(sandbox, server):
     assert reply(server, client) == b"1\n"
 
 
-def test_a_stream_of_requests_shuts_the_door(sandbox, server, heard, monkeypatch):
+def test_a_stream_of_requests_suspends_the_server(sandbox, server, heard, monkeypatch):
     monkeypatch.setattr(servers, "CPU_SHARE", 1e-9)
     for _ in range(20):
         sandbox.connect().sendall(b"x\n")

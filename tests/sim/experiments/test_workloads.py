@@ -47,7 +47,7 @@ def test_a_costly_switch_stalls_a_thread_for_15000_cycles():
     assert half == pytest.approx([count / 2 for count in whole], rel=0.15)
 
 
-def test_a_race_is_won_by_favouring_the_slower_program():
+def test_both_finish_sooner_by_favouring_the_slower_program():
     times = [
         run(
             Workload(("hmmer", "mcf"), 20, to_completion=True, favoured=n).scenario(), "kernel"
