@@ -1,4 +1,4 @@
-"""The upper yardstick: it reads the hidden state, and searches for the best CPU for each thread."""
+"""The upper baseline: it reads the hidden state, and searches for the best CPU for each thread."""
 
 import math
 from collections.abc import Iterator, Sequence
