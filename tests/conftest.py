@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -38,3 +39,10 @@ def deserted_pipe():
     os.close(reader)
     yield writer
     os.close(writer)
+
+
+def pytest_configure():
+    """`nohup` and a shell's `&` ignore these, and so would every hmpd that a test signals."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
