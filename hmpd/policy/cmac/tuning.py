@@ -35,7 +35,7 @@ MISS_FLOOR = 5e-5  # misses an instruction; smaller ratios differ only by noise
 TYPICAL = (0.0, log(2e-3), log(2e-3))  # features of a usual program, where the trend is centred
 
 # Learning
-TABLE_SPREAD = (0.05, 0.05, 0.12, 0.11, 0.04)  # log; how far values stray from the coarser table
+TABLE_SPREAD = (0.05, 0.05, 0.16, 0.11, 0.04)  # log; how far values stray from the coarser table
 TREND_SPREAD = (0.15, 0.1, 0.07, 0.02)  # log; the same for the trend's height and three slopes
 TREND_SCATTER = 0.15  # log; how far real phases lie from any line
 LARGEST_CLAIM = log(4)  # log; no real speedup is further than this from the capacity ratio
@@ -71,11 +71,12 @@ MORE_MISSES = log(1.25)  # log; more misses a second than slower peers have, bey
 PROBE = 1.0  # worth of finding out whether threads are a team; more than one exchange can lose
 
 # Placing
-LEAST_GAIN = 0.003  # worth; an exchange for less is within the noise
+LEAST_GAIN = 0.006  # worth; an exchange for less is within the noise
 PAYBACK_S = 30  # a move must earn its cost in this time, a typical phase
 OPTIMISM = 0.7  # deviations for each factor of e in a phase's age: an answer pays for that long
 LONG_PHASE_S = 30  # a first phase is expected to last so long, and a later one that has is stable
-TRIAL = 2.5  # the noise of a trial move over that of a reading: it takes two, which may drift
+UNTRIED_S = 120  # a trial put off for so long counts double, so no wrong belief lasts for ever
+TRIAL = 4.0  # the noise of a trial move over that of a reading: it takes two, which may drift
 SETTLED = 0.025  # log; so small a deviation is not worth another move
 FINER_TRIALS = 0.5  # on those two, in a stable phase: it does not drift, and small gains add up
 ALIKE = 0.15  # log; copies of a program that differ by less have nothing to gain from each other

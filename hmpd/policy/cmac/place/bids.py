@@ -20,7 +20,7 @@ class Bids(NamedTuple):
 
 class Bidder:
     def __init__(self, exploration: float) -> None:
-        self._optimism = exploration * tuning.OPTIMISM
+        self._optimism, self._untried_s = exploration * tuning.OPTIMISM, np.zeros(0)
         self._demand, self._demand_s, self._slept = np.zeros(0), np.zeros(0), np.zeros(0, bool)
         self._won: dict[int, float] = {}  # by uid: the share of the fastest class won by reports
 
@@ -41,6 +41,10 @@ class Bidder:
         slower = np.minimum(speed, speed[threads.here][:, None])
         slower *= slower < 1  # one that is satisfied on both classes has nothing to find
         bonus = (optimism * (contested & ~distrusted))[:, None] * slower * np.maximum(shift, 0)
+        # A phase that keeps coming back is tried in the end, however unlikely a gain looks.
+        waited_s = threads.carry(self._untried_s, 0) + threads.seconds * bonus.any(axis=1)
+        self._untried_s = waited_s * ~threads.moved
+        bonus *= 1 + (self._untried_s[:, None] / tuning.UNTRIED_S) ** 2
         return Bids(rate, speed, speed * demand / rate, bonus)
 
     def _demands(self, threads: Threads, speed: Floats) -> Floats:
