@@ -52,8 +52,10 @@ def measure(name: str, policy: str, options: Mapping[str, object], seeds: range)
 
 
 def is_steady(scenario: Scenario) -> bool:
-    """Whether the best placement never changes. Under `fairness`, taking turns is the point."""
-    return scenario.settings.learning.objective != "fairness" and not any(
+    """Whether the best placement never changes. Heat changes it, and `fairness` takes turns."""
+    if scenario.thermal.watts or scenario.settings.learning.objective == "fairness":
+        return False
+    return not any(
         process.burst_s or process.job_s or scenario.program[name].phase[1:]
         for process in scenario.process
         for name in process.thread_programs

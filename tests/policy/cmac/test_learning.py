@@ -154,3 +154,9 @@ def test_what_new_neighbours_do_to_a_thread_is_no_new_phase():
         counts |= {"llc_misses": cache * 1e6, "branch_misses": branch * 1e6}
         loop.step(Sample(time, 1.0, [thread(1, cpu, counters={("big", "little")[cpu]: counts})]))
     assert loop.policy.explain(1).confidence > 0.75
+
+
+def test_a_phase_that_keeps_coming_back_is_tried_in_the_end():
+    mix, seed = load_scenario("unlike-phases"), 6  # here the first lesson hides the second phase
+    fixed, ours, best = (run(mix, name, seed).score for name in ("static", "cmac", "oracle"))
+    assert ours - fixed > 0.6 * (best - fixed) > 0
