@@ -58,7 +58,7 @@ ABLATIONS = {
     "teams": Ablation({"tuning.POOL": 1e9}, "barrier"),
     "miss-counts": Ablation({"tuning.BY_MISSES": (0, 0)}, "barrier-spread"),
     "phases": Ablation({"tuning.PHASE_CHANGE": 1e9}, "phases"),
-    "untried-phases": Ablation({"tuning.UNTRIED_S": 1e9}, "unlike-phases"),
+    "untried-phases": Ablation({"tuning.UNTRIED_S": (1e9, 1e9)}, "unlike-phases"),
     "check": Ablation({"tuning.CHECK_SURE": 1e9}, "thrash"),
     "holding": Ablation({"place.holding.Holding.needed": nobody}, "restless"),
     "holding-unwatched": Ablation({"tuning.SELDOM": 1e9}, "board-mix"),

@@ -44,7 +44,8 @@ class Bidder:
         # A phase that keeps coming back is tried in the end, however unlikely a gain looks.
         waited_s = threads.carry(self._untried_s, 0) + threads.seconds * bonus.any(axis=1)
         self._untried_s = waited_s * ~threads.moved
-        bonus *= 1 + (self._untried_s[:, None] / tuning.UNTRIED_S) ** 2
+        limit_s = np.where(load.classes > threads.rank[:, None], *tuning.UNTRIED_S)
+        bonus *= 1 + (self._untried_s[:, None] / limit_s) ** 2
         return Bids(rate, speed, speed * demand / rate, bonus)
 
     def _demands(self, threads: Threads, speed: Floats) -> Floats:
