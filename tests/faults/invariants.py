@@ -130,6 +130,9 @@ class Invariants:
             if task.setter == "hmpd" and not (task.process.denied or task.excused):
                 held = task.pinned and task.tid in decision.masks
                 assert held or task.born_ns > began_ns or task.late, "rule 3: a mask was left"
+            if steady and task.setter is None and not (task.process.denied or task.excused):
+                usable = self.world.free(task) - self.world.isolated
+                assert task.late or task.mask >= usable, "rule 4: kept off a CPU that came back"
             task.established |= steady and task.setter == "user"
         for thread in sample.threads:
             self._check_sampled(thread, decision, steady)
