@@ -107,6 +107,8 @@ class Daemon:
         allow_many_files()
         self._offer_metrics()
         self._event_log.start()
+        if self.manager.loop.rules.acts:  # a light thread shows only over whole intervals
+            self._pace.rouse()
         self._resume_watch()
         self._tell_systemd()
         self._notifier.ready()

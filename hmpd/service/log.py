@@ -18,7 +18,7 @@ MAX_LINES = 30  # of moves, and of notices, in each PERIOD_S; `hmpd events` has 
 PERIOD_S = 300.0
 STILL_POSSIBLE = (
     "so hmpd can learn only from programs that report their progress; for the rest it applies "
-    "rules and pins, and moves a saturated thread from a slow core to an idle fast one"
+    "priorities, rules and pins, and moves a saturated thread to an idle fast core"
 )
 
 

@@ -16,7 +16,7 @@ from hmpd.service.manager import Manager
 from tests.faults.episode import NOWHERE, calm_kernel
 from tests.faults.world import CLASSES, INIT, SHELL
 from tests.support.scripted_process import BIG, mask, needs_two_cpus, until
-from tests.support.service import PLACES_NOTHING
+from tests.support.service import HMPD, PLACES_NOTHING
 
 ENCODER = Rule(program="encoder", place="big")
 
@@ -260,3 +260,14 @@ def test_a_real_daemon_applies_a_rule_to_a_newcomer_long_before_its_interval_end
     until(lambda: sandbox.ask("status")["intervals"])
     child = program.number("child(lambda: (rename(b'late'), spin()))")
     until(lambda: mask(child) == BIG)
+
+
+@needs_two_cpus
+def test_a_starting_daemon_applies_a_rule_to_a_thread_that_seldom_runs(sandbox):
+    rule = '[[rule]]\nthread = "ticker"\nplace = "big"\n'
+    sandbox.config.write_text("[daemon]\nidle_interval = 60\n" + rule)
+    program = sandbox.program()
+    program.nap()
+    ticker = program.number("thread(lambda: [rename(b'ticker'), *iter(lambda: time.sleep(1), 0)])")
+    sandbox.spawn(*HMPD, *sandbox.run_words(program, interval=1))  # a client would rouse it
+    until(lambda: mask(ticker) == BIG)
