@@ -57,6 +57,7 @@ class Invariants:
 
     def _before_release(self, task, cpus, raced):
         assert raced or not self._visibly_users(task), "rules 2 and 3: undid a user's mask"
+        task.hands_off &= task.setter != "user"  # its mask passed for hmpd's own
         assert not task.kernel_thread, "rule 1: changed a kernel thread's mask"
 
     def _visibly_users(self, task):

@@ -18,8 +18,11 @@ class ClippedMasks:
         return self._pins.get(tid)
 
     def note(self, pin: Pin, online: CpuSet) -> None:
-        """A thread has been released while only these CPUs were online."""
+        """A thread has been released, and these CPUs were online just before."""
         kernel = self._kernel
+        # If CPUs have come online since, only the mask shows whether that was before the write.
+        if (now := kernel.online()) <= online or (kernel.affinity(pin.tid) or now) - online:
+            online = now
         self._pins.pop(pin.tid, None)
         if online != kernel.possible:
             self._pins[pin.tid] = replace(pin, new=online - (kernel.isolated - pin.old))

@@ -48,6 +48,7 @@ def after_exec(kernel: Kernel, pin: Pin) -> Pin | None:
 
 
 def _leader_within(kernel: Kernel, pin: Pin) -> bool:
-    """A test that reads no file, and that nearly every leader fails."""
+    """Whether the leader could have the mask. It reads no file, and most leaders fail it."""
     mask = kernel.affinity(pin.pid)
-    return mask is not None and mask <= pin.new
+    # A cpuset that leaves a mask no CPU hides it, but the kernel remembers it.
+    return mask is not None and (mask <= pin.new or mask.isdisjoint(pin.new))

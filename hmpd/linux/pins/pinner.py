@@ -325,8 +325,8 @@ class Pinner:
         except OSError:
             return False
         self.released += 1
-        if online:  # a CPU may come or go on either side of the write
-            self._clipped.note(pin, online & kernel.online())
+        if online:
+            self._clipped.note(pin, online)
         return True
 
     def _record(self) -> None:

@@ -97,7 +97,7 @@ class ThreadCache:
 
         known = self._affinities.get(key, look_up, self._max_age_ns(thread))
         if known and known.mask == kernel.affinity(thread.tid):
-            if known.mask == self._online:
+            if known.unrestricted and known.mask == self._online:
                 return known
             if known.cgroup not in self._free:
                 self._free[known.cgroup] = free_cpus(kernel, known.cgroup, self._online)

@@ -9,7 +9,7 @@ from hmpd.linux.pins.recovery import undo
 from hmpd.linux.pins.write_backs import ONE_CPU_NS, WIDER_NS
 from tests.faults.episode import calm_kernel
 from tests.faults.fake_kernel import Death
-from tests.faults.world import CLASSES, SHELL
+from tests.faults.world import CLASSES, PRESENT, SHELL
 
 BIG, _, LITTLE = CLASSES
 
@@ -237,3 +237,33 @@ class TestUnderAScriptOrSubreaper:
         machine.world.set_mask(job, BIG, "user")
         machine.pinner.close()
         assert (job.process.ppid, machine.narrowed()) == (stranger.tid, [job])
+
+
+def test_a_mask_that_a_cpuset_hides_is_followed_through_exec(machine):
+    world, worker = machine.world, machine.worker
+    worker.process.cgroup = "/a"
+    machine.pin(worker)
+    world.set_cpuset("/a", LITTLE)
+    unseen = world.clone(worker, thread=True)
+
+    def exec_once_released():
+        if not worker.setter:
+            machine.kernel.on_call = lambda: None
+            world.exec(unseen, "other")
+
+    machine.kernel.on_call = exec_once_released
+    machine.pinner.close()
+    assert unseen.tid == worker.tid
+    assert not machine.narrowed()
+
+
+def test_a_release_that_races_hotplug_on_an_old_kernel_is_completed(machine):
+    world, worker = machine.world, machine.worker
+    machine.kernel.clips_masks = world.clips_masks = True
+    machine.pin(worker, LITTLE)
+    world.set_online(PRESENT - {2})
+    machine.once_on(PRESENT - {2}, lambda: world.set_online(PRESENT - {3}))
+    machine.pinner.apply({})
+    world.set_online(PRESENT)
+    machine.pinner.sweep()
+    assert worker.mask == PRESENT
