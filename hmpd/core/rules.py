@@ -76,7 +76,7 @@ class Rules:
         rule = self.match(thread)
         return bool(self._look_up(thread)[1] or (rule and _is_urgent(rule)))
 
-    def needs_own_word(self, thread: ThreadSample) -> bool:
+    def matches_only_argv0(self, thread: ThreadSample) -> bool:
         """Whether its rule matches only its first argument, which a process can forge."""
         if not (live := self.matching(thread) & self.active):
             return False

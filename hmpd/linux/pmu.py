@@ -10,7 +10,7 @@ from hmpd.model import CpuSet
 
 _DEVICES = "sys/bus/event_source/devices"
 
-# What drivers call each event, best first. Arm's far caches go from the farthest inwards.
+# What drivers call each event, best first. Arm's caches go from the last level inwards.
 _NAMES = {
     "cycles": ("cpu_cycles", "cpu-cycles", "cycles"),
     "instructions": ("inst_retired", "instructions"),

@@ -1,4 +1,4 @@
-"""Notices when a run's clock means nothing, since time stood still for the command or for us."""
+"""Detects a run during which the command or hmpd was stopped, or the machine suspended."""
 
 import logging
 import signal

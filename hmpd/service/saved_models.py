@@ -1,4 +1,4 @@
-"""Saved models as their owner meets them: opened with every check, described and imported."""
+"""Opens, checks, describes and imports saved models."""
 
 import logging
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the thesis's schedulers share: each step, they choose who runs on the big core.
+"""What Yan's schedulers share: each step, they choose who runs on the big core.
 
 Xiaolei Yan, "Reinforcement Learning Scheduler for Heterogeneous Multi-core Processors", 2013. It
 had one big core and one program a core. Here "big" is the fastest class, and every other CPU is

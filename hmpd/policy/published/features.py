@@ -1,4 +1,4 @@
-"""The thesis's features of one core, each in 0..1. One whose counters are missing is constant."""
+"""Yan's features of one core, each in 0..1. One whose counters are missing is constant."""
 
 from hmpd.model import Counts, ThreadSample
 

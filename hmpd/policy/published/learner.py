@@ -1,4 +1,4 @@
-"""The thesis's learning scheduler. `tiles` and `neural` give it features and an approximator."""
+"""Yan's learning scheduler. `tiles` and `neural` give it features and an approximator."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence

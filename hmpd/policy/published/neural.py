@@ -1,4 +1,4 @@
-"""The thesis's second learner: for each action, a network with one sigmoid hidden layer."""
+"""Yan's second learner: for each action, a network with one sigmoid hidden layer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The thesis's first learner: linear in the tiles of many random pairs of features."""
+"""Yan's first learner: linear in the tiles of many random pairs of features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

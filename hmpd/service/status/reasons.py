@@ -77,17 +77,17 @@ def rule_notes(thread: ThreadSample, rules: Rules) -> Iterator[str]:
         if rules.active >> position & 1:
             break
         yield printable(f"{rule_says(rules.all[position])} That is not so now.")
-    if warning := own_word(thread, rules):
+    if warning := forgery_warning(thread, rules):
         yield printable(warning)
 
 
-def own_word(thread: ThreadSample, rules: Rules) -> str | None:
+def forgery_warning(thread: ThreadSample, rules: Rules) -> str | None:
     """A warning, if a rule of the user's would favour anyone who posed as its program."""
     if not (rule := rules.match(thread)) or not rule.file:
         return None
     favours = rule.weight > 1 if rule.place == LEARN else rule.place not in (IGNORE, "little")
     limited = rule.user is not None or rule.cgroup is not None
-    if not favours or limited or not rules.needs_own_word(thread):
+    if not favours or limited or not rules.matches_only_argv0(thread):
         return None
     return (
         f"The rule at {rule.where} matches it only by its own word, in its first argument, which "

@@ -8,7 +8,7 @@ from hmpd.config import Rule
 from hmpd.core.matching import positions
 from hmpd.core.rules import Rules
 from hmpd.model import Decision, Reason, ThreadSample
-from hmpd.service.status.reasons import own_word
+from hmpd.service.status.reasons import forgery_warning
 from hmpd.text import printable
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class RuleCounts:
         use.holding.append(thread)
         if self._counted.pop(key := (thread.tid, thread.start_ns, id(use)), True):
             use.held += 1
-            if not use.unverified and (warning := own_word(thread, rules)):
+            if not use.unverified and (warning := forgery_warning(thread, rules)):
                 use.unverified = True
                 text = f"process {thread.pid} of user {thread.uid}: {warning}"
                 log.warning("%s", printable(text), extra={"HMPD_EVENT": "notice"})

@@ -1,4 +1,4 @@
-"""The thesis's experiments with `tiles`, whose aim is to finish every program soonest."""
+"""Yan's experiments with `tiles`, whose aim is to finish every program soonest."""
 
 from collections.abc import Sequence
 

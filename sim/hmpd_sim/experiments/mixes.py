@@ -1,4 +1,4 @@
-"""The thesis's main experiments: trained `neural` against its baselines."""
+"""Yan's main experiments: trained `neural` against its baselines."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The thesis's ways to spare `neural` its training on the very programs that it will run."""
+"""Yan's ways to spare `neural` its training on the very programs that it will run."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Sets each parameter that the thesis leaves open against a lower and a higher value."""
+"""Sets each parameter that Yan's thesis leaves open against a lower and a higher value."""
 
 from collections.abc import Mapping, Sequence
 

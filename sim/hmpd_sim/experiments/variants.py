@@ -1,4 +1,4 @@
-"""The thesis's comparisons of `neural` with itself: the method, the actions and the weights."""
+"""Yan's comparisons of `neural` with itself: the method, the actions and the weights."""
 
 from hmpd_sim.experiments.findings import LESS, MORE, SOME, Report, Table, gain, share
 from hmpd_sim.experiments.jobs import Trial

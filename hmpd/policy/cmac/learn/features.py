@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     """One interval of each thread, on the class where it ended. NaN is a missing figure."""
 
     unit: Ints
-    features: Floats  # logs of speed, far-cache misses an instruction and branch misses
+    features: Floats  # logs of speed, last-level cache misses an instruction and branch misses
     rates: Floats  # logs of work and of those misses, for each second that it was not queued
     hz: Floats  # counted cycles for each second of running
 

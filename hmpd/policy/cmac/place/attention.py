@@ -1,4 +1,4 @@
-"""Gets out of the way: the longer nothing has needed doing, the less it looks and counts."""
+"""The longer nothing has needed moving, the less often hmpd samples, and the less it counts."""
 
 from itertools import compress
 from math import exp

@@ -1,4 +1,4 @@
-"""The one general check: what did an exchange, or a mask, really do to everyone's work?
+"""Measures what an exchange, or a mask, did to everyone's work, and undoes what did not pay.
 
 Every exchange predicts a gain. The check adds up what exchanges did to each thread, bystanders too,
 and remembers the best placement. If the one that the bids settle on does less work, it credits the

@@ -1,4 +1,4 @@
-"""One interval of placing: screen, bid, check, exchange seats, and mostly let go."""
+"""One interval of placing: screen, bid, check, exchange classes, and keep only needed masks."""
 
 from functools import partial, reduce
 from typing import NamedTuple
