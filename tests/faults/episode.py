@@ -124,6 +124,7 @@ class Episode:
         if world.in_step and world.calls >= self.next_fault:
             self.next_fault = world.calls + 1 + int(self.random.expovariate(1 / self.calm_calls))
             self.struck_at = world.calls
+            self.invariants.excuse_orphans()  # so that one's children are excused with it
             self.faults.strike(self.target)
             self.target = None
 

@@ -114,7 +114,7 @@ class Invariants:
                     return True
         return False
 
-    def _excuse_orphans(self):
+    def excuse_orphans(self):
         for task in self.world.tasks.values():
             task.excused |= task.setter == "hmpd" and not task.pinned and self._untraceable(task)
 
@@ -122,7 +122,7 @@ class Invariants:
         """`steady` says that nothing happened during the step itself."""
         sample = decision.sample
         self.strangers.clear()
-        self._excuse_orphans()
+        self.excuse_orphans()
         assert not (self.kernel.ledger_deleted and self._held()), (
             "rule 4: the ledger stayed deleted"
         )
@@ -196,7 +196,7 @@ class Invariants:
             task.excused |= task.setter is None and not task.mask >= whole
 
     def at_end(self):
-        self._excuse_orphans()
+        self.excuse_orphans()
         assert self.kernel.ledger is None, "rule 4: the ledger outlived its pins"
         assert self.kernel.open_counters == 0, "counters were left open"
         for task in self.world.tasks.values():
