@@ -56,7 +56,10 @@ def is_steady(scenario: Scenario) -> bool:
     if scenario.thermal.watts or scenario.settings.learning.objective == "fairness":
         return False
     return not any(
-        process.burst_s or process.job_s or scenario.program[name].phase[1:]
+        process.burst_s
+        or process.job_s
+        or process.start_s > scenario.duration_s / 2
+        or scenario.program[name].phase[1:]
         for process in scenario.process
         for name in process.thread_programs
     )

@@ -7,6 +7,7 @@ from math import log
 import numpy as np
 import pytest
 
+from hmpd.core.loop import Loop
 from hmpd.model import Sample
 from hmpd.policy.cmac.learn.features import PER_CYCLE
 from hmpd.policy.cmac.learn.prior import Trend, trend_inputs
@@ -160,3 +161,14 @@ def test_a_phase_that_keeps_coming_back_is_tried_in_the_end():
     mix, seed = load_scenario("unlike-phases"), 6  # here the first lesson hides the second phase
     fixed, ours, best = (run(mix, name, seed).score for name in ("static", "cmac", "oracle"))
     assert ours - fixed > 0.6 * (best - fixed) > 0
+
+
+@pytest.mark.parametrize(("last_s", "same_phase"), [(0.5, True), (1.0, False)])
+def test_a_short_reading_may_stray_further_within_its_phase(last_s, same_phase):
+    """The counts are those of bzip2, whose branch misses vary within each block."""
+    loop, time_s = Loop(policy_on(machine_of(1, 1), "cmac", patience=1000)), 0
+    for seconds, missed in (1.0, 0.0167), (1.0, 0.0167), (last_s, 0.0135):
+        work, time_s = seconds * 10**9, time_s + seconds
+        counts = {"cycles": work, "instructions": work, "branch_misses": work * missed}
+        loop.step(Sample(time_s, seconds, [thread(1, 0, seconds, counters={"big": counts})]))
+    assert (loop.policy._estimates.phase_s[0] > 2) == same_phase

@@ -32,8 +32,9 @@ class Phases:
     def compare(self, threads: Threads, features: Floats, unit: Ints) -> Bools:
         """Which readings are of another phase. Also learns how noisy each thread is."""
         count = self.count[threads.here][:, None]
-        # A reading strays further from a short mean than from the truth.
-        deviation = abs(features - self.mean[threads.here]) * np.sqrt(count / (count + 1))
+        # A reading strays further from a short mean than from the truth, and more if it is short.
+        weight = np.sqrt(count / (count + 1) * min(threads.seconds, 1))
+        deviation = abs(features - self.mean[threads.here]) * weight
         limit = tuning.PHASE_CHANGE * (self.noise + tuning.LEAST_NOISE)
         limit = np.maximum(limit, tuning.LEAST_CHANGE)
         self._readings = np.minimum(self._readings + (deviation[:, 0] >= 0), tuning.MEMORY)
