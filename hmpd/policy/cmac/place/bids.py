@@ -50,13 +50,15 @@ class Bidder:
 
     def _demands(self, threads: Threads, speed: Floats) -> Floats:
         """The share of its best core that would satisfy each thread."""
-        work, sleeps = threads.running * speed, threads.busy & ~threads.saturated
-        demand, age_s = threads.carry(self._demand, 1), threads.carry(self._demand_s, 0)
-        # One such interval is only a thread that woke or dozed off part of the way through.
-        shown = sleeps & (threads.carry(self._slept, False) | (demand < 1))
-        demand[(work * tuning.SATURATED > demand) | (age_s > tuning.DEMAND_S)] = 1
-        self._demand = np.where(shown, np.maximum(work, 1e-3), demand)
-        self._demand_s, self._slept = ~shown * (age_s + threads.seconds), sleeps
+        self._demand = demand = threads.carry(self._demand, 1)
+        self._demand_s = age_s = threads.carry(self._demand_s, 0)
+        slept, self._slept = threads.carry(self._slept, False), threads.busy & ~threads.saturated
+        if (bounded := demand < 1).any() or slept.any():
+            # One such interval is only a thread that woke or dozed off part of the way through.
+            work, shown = threads.running * speed, self._slept & (slept | bounded)
+            demand[(work * tuning.SATURATED > demand) | (age_s > tuning.DEMAND_S)] = 1
+            self._demand = np.where(shown, np.maximum(work, 1e-3), demand)
+            self._demand_s = ~shown * (age_s + threads.seconds)
         return self._demand
 
     def _distrusted(self, threads: Threads, reported: Bools, bidding: Bools) -> Bools:

@@ -53,11 +53,14 @@ class Check:
         self._before = np.array([estimates.rate, threads.running, load.masked]).T
         change, self._level = np.log(estimates.rate / rate), threads.carry(self._level, 1)
         # Only a program's own reports can show that a mask, on the same class, slows it.
-        toggled = estimates.reported & (masked != load.masked) & ~threads.moved
-        toggled &= np.isfinite(change)
-        slowed = np.where(load.masked, -change, change) > np.maximum(noise / 2, tuning.MASK_HARM)
         harm = threads.carry(self.mask_harm, 0)
-        self.mask_harm = np.where(toggled, slowed * (harm + 1), harm * kept)
+        self.mask_harm = harm * kept
+        if estimates.reported.any():
+            toggled = estimates.reported & (masked != load.masked) & ~threads.moved
+            toggled &= np.isfinite(change)
+            lost = np.where(load.masked, -change, change)
+            slowed = lost > np.maximum(noise / 2, tuning.MASK_HARM)
+            self.mask_harm = np.where(toggled, slowed * (harm + 1), self.mask_harm)
         if stirred := threads.moved.any():  # where no work was counted, a longer queue still shows
             speedup = speed[threads.here] / speed[threads.rows, threads.rank_before]
             guessed = np.where(running > 0, speedup * threads.running / running, 1)

@@ -39,16 +39,17 @@ class Load:
         self._busy, self._clock = threads.busy, estimates.clock
 
     def supply(self) -> Floats:
-        """By thread and class, the share of a whole core at its top clock that it could have."""
+        """By class, and by thread if they differ: the share of a core at its top clock on offer."""
         threads = self.threads
+        if not (threads.sibling_load.any() or (threads.wanted > threads.running).any()):
+            return self.estimates.clock
         on = threads.saturated[:, None] & (threads.rank[:, None] == self.classes)
         mean = on / np.maximum(on.sum(axis=0), 1)
         beside = (1 - np.exp(-self.estimates.sibling_cost * threads.sibling_load)) @ mean
         # A queue beside an idle CPU will not last, and a thread pushes lighter ones out of its way.
         queued = (threads.wanted - threads.running) @ mean * (not self.any_idle)
-        lightest = np.where(on, self.weight[:, None], self.weight.max(initial=1)).min(
-            0, initial=1e9
-        )
+        weights = np.where(on, self.weight[:, None], self.weight.max(initial=1))
+        lightest = weights.min(axis=0, initial=1e9)
         rivals = queued / np.maximum(1 - queued, 1e-3) * lightest / self.weight[:, None]
         supply: Floats = self.estimates.clock * (1 - beside) / (1 + rivals)
         return supply
@@ -58,11 +59,8 @@ class Load:
 
         An idle one is free. One whose threads must stay is only for those that outrank them.
         """
-        threads, size, heaviest = (
-            self.threads,
-            len(self.threads.cpu_load),
-            self.weight.max(initial=0),
-        )
+        threads, heaviest = self.threads, self.weight.max(initial=0)
+        size = len(threads.cpu_load)
         if not (self.any_idle or heaviest > tuning.OUTRANKS * min(self._lowest, 1)):
             return self._ranks[:0], np.zeros((0, len(self.classes)))
         used = np.bincount(threads.cpu, threads.running, size)[self._cpus]

@@ -20,12 +20,13 @@ class Teams:
     def place(self, bids: Bids, claim: Floats, offers: Floats, solve: Solve) -> Ints:
         """Every team keeps its pace, and each in turn tries that of all members on each class."""
         threads, estimates = self._load.threads, self._load.estimates
+        if not threads.any_peers:
+            self.together, self.too_many = np.zeros_like(threads.busy), np.zeros_like(threads.rank)
+            return solve(offers)[0]
         odds, sleepless = estimates.coupling, threads.saturated
         workers = threads.count(sleepless) * sleepless
-        self._spinning = self.together = (workers > 1) & (odds > tuning.POOL)
+        self._spinning = (workers > 1) & (odds > tuning.POOL)
         self.too_many = workers * (self._spinning & (workers > self._load.cores[0]))
-        if not threads.any_peers:
-            return solve(offers)[0]
         member = threads.busy & (threads.count(threads.busy) > 1) & (threads.count(sleepless) > 0)
         ahead = member & (threads.rank < threads.most(threads.rank, sleepless))
         self._parted = threads.count(ahead) > 0
