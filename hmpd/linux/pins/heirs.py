@@ -57,7 +57,9 @@ class Heirs:
 
     def cleared(self, pins: Sequence[Pin]) -> list[Pin]:
         """After a sweep that found no heir: the entries that can still have one."""
-        swept_ns, self._bounded = self._marks[-1].time_ns, True
+        swept_ns = self._marks[-1].time_ns
+        # One look at an heir is not enough: it may be visiting other CPUs just then.
+        self._bounded |= swept_ns - self._marks[0].time_ns > FORK_NS
         while len(self._marks) > 1 and self._marks[1].time_ns < swept_ns - FORK_NS:
             self._marks.popleft()
             for pin in pins:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hmpd.linux.pins.pinner import Order, Pinner
-from hmpd.linux.pins.recovery import undo
+from hmpd.linux.pins.recovery import resume, undo
 from hmpd.linux.pins.write_backs import ONE_CPU_NS, WIDER_NS
 from tests.faults.episode import calm_kernel
 from tests.faults.fake_kernel import Death
@@ -267,3 +267,15 @@ def test_a_release_that_races_hotplug_on_an_old_kernel_is_completed(machine):
     world.set_online(PRESENT)
     machine.pinner.sweep()
     assert worker.mask == PRESENT
+
+
+def test_an_heir_that_is_visiting_cpus_when_a_new_daemon_starts_is_released(machine):
+    world, kernel = machine.world, machine.kernel
+    machine.pin(machine.worker)
+    heir = world.clone(machine.worker, thread=False)
+    world.set_mask(heir, frozenset({0}), "user")
+    world.advance(10**9)
+    successor = resume(kernel, kernel)
+    world.set_mask(heir, BIG, "hmpd")
+    successor.sweep()
+    assert not machine.narrowed()
