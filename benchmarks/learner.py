@@ -74,7 +74,7 @@ ABLATIONS = {
     "mismatch": Ablation({"tuning.MISS_SLACK": 1e9}, case="traced-pools"),
     "trend": Ablation({"learn.prior.Trend.fit": always(None)}, case="job-queue"),
     "known": Ablation({"learn.known_programs.KnownPrograms.note": always(None)}, case="job-queue"),
-    "saved-doubt": Ablation({"tuning.SAVED_STDDEV": (0, 0, 0)}, case="drift"),
+    "saved-doubt": Ablation({"tuning.SAVED_STDDEV": (0.0, 0.0, 0.0)}, case="drift"),
 }
 # These belong to the design, so they stay whatever they earn.
 DESIGN = {

@@ -13,7 +13,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks referee", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all of the referee's")
     parser.add_argument("--referee", metavar="PATH", help="without it, nothing is run")
-    parser.add_argument("--seeds", default="31,32,33,34,35", help="none was used for tuning")
+    parser.add_argument("--seeds", default="51,52,53,54,55", help="none was used for tuning")
     args = parser.parse_args()
     if not args.referee:
         print("Skipped for want of --referee.")
